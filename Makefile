@@ -1,0 +1,39 @@
+.PHONY: build demo test lint e2e long bench tools
+.DEFAULT_GOAL := build
+include internal/tools/*.mk
+
+# The race detector needs a C compiler. Nothing else does.
+RACE := $(if $(shell command -v "$$(go env CC)"),-race)
+
+build:
+	CGO_ENABLED=0 go build -o bin/looptrace ./cmd/looptrace
+
+demo: build
+	bin/looptrace record -o bin/demo.json
+	bin/looptrace analyze bin/demo.json
+
+# One package at a time: many tests run real scripts against a real clock.
+test:
+	go test $(RACE) -p 1 ./...
+
+lint: $(TOOLS)/bin/golangci-lint $(TOOLS)/npm/package.json
+	$(TOOLS)/bin/golangci-lint run ./...
+	cd internal/bench && $(TOOLS)/bin/golangci-lint run ./...
+	for config in $$(git ls-files '*tsconfig.json'); do \
+		$(TOOLS)/npm/node_modules/.bin/tsc -p $$config --typeRoots $(TOOLS)/npm/node_modules/@types || exit 1; done
+
+tools: $(E2E_TOOLS)
+
+# Real Jaeger, Node and Chromium. Needs node, npm, micromamba and chromium on PATH.
+e2e: tools
+	go test -tags e2e -p 1 -count 1 -timeout 20m ./internal/e2e/...
+	cd internal/bench && go test ./...
+
+# Tests that take minutes or gigabytes.
+long:
+	go test -tags long -p 1 -count 1 -timeout 60m -v ./internal/long/...
+
+# BENCH picks benchmarks by name.
+BENCH ?= .
+bench: $(TOOLS)/npm/package.json
+	cd internal/bench && go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -p 1 -timeout 60m ./...
