@@ -174,6 +174,8 @@ type Behind struct {
 	// Flood is the function that took most of Busy, and FloodAt the line that
 	// scheduled it. Both are zero if they are the waiting task's own.
 	Flood, FloodAt Place
+	// FloodStack is where Flood was sampled, if it was.
+	FloodStack Stack
 }
 
 // Waiter is a task that is overdue and has not run.

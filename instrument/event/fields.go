@@ -45,6 +45,7 @@ var fields = slices.Concat(
 		integer("eventloop.behind.turns", turns, func(e *Event) *int64 { return &e.Behind.Turns }),
 		rarePlace("eventloop.behind.flood", turns, func(e *Event) *Place { return &e.Behind.Flood }),
 		rarePlace("eventloop.behind.flood_scheduled", turns, func(e *Event) *Place { return &e.Behind.FloodAt }),
+		record("eventloop.behind.flood_stack", turns, func(e *Event) (*Stack, bool) { return &e.Behind.FloodStack, len(e.Behind.FloodStack) > 0 }),
 		integer("eventloop.peak.jobs", turns, func(e *Event) *int64 { return &e.PeakJobs }),
 		integer("eventloop.peak.drain_ns", turns, func(e *Event) *int64 { return ns(&e.PeakTime) }),
 		text("eventloop.task.detail", turns, func(e *Event) *string { return &e.Detail }),

@@ -1,0 +1,198 @@
+package stitch
+
+import (
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/looptrace/looptrace/instrument/event"
+)
+
+const (
+	// minWait is the shortest wait that is worth explaining.
+	minWait = 10 * time.Millisecond
+	// grain is the resolution of the history, and the longest gap within a busy stretch.
+	grain = int64(time.Millisecond)
+	// After an idleGap nothing is still waiting, so the history starts again.
+	idleGap = int64(20 * time.Millisecond)
+	// halfLife is how fast a function's share of a flood fades.
+	halfLife = int64(100 * time.Millisecond)
+
+	maxPeaks = 64
+	maxMarks = 256
+)
+
+// history answers "what ran since this task was due?" in bounded memory and
+// logarithmic time, however many tasks are waiting.
+type history struct {
+	// peaks are the turns that no later turn outlasts, so the first that ends
+	// after some moment is the longest since then.
+	peaks []peak
+	// marks are running totals; now is the latest.
+	marks []mark
+	now   mark
+	// stretch is when the loop last came back from idle or from a long turn.
+	stretch int64
+	// floods are the heaviest recent functions, kept by the space-saving algorithm.
+	floods []flood
+	faded  int64
+}
+
+type peak struct {
+	task, end int64
+	own       time.Duration
+}
+
+type mark struct {
+	at    int64
+	busy  time.Duration
+	turns int64
+}
+
+type flood struct {
+	place, scheduledAt event.Place
+	stack              event.Stack
+	time               time.Duration
+}
+
+const maxFloods = 6
+
+// add records a finished turn.
+func (h *history) add(e *event.Event, slow time.Duration) {
+	own := e.Own()
+	if e.Source == event.SourceStartup {
+		own = 0
+	}
+	if gap := e.Start - h.now.at; gap >= grain {
+		h.stretch = e.Start
+		if gap >= idleGap {
+			h.marks, h.floods = h.marks[:0], h.floods[:0]
+		}
+	}
+	h.now.at = e.Start
+	h.mark()
+	h.now = mark{e.End, h.now.busy + own, h.now.turns + 1}
+	h.mark()
+	if int64(own) >= grain {
+		for len(h.peaks) > 0 && h.peaks[len(h.peaks)-1].own <= own {
+			h.peaks = h.peaks[:len(h.peaks)-1]
+		}
+		if len(h.peaks) == maxPeaks {
+			h.peaks = slices.Delete(h.peaks, maxPeaks/2, maxPeaks/2+1)
+		}
+		h.peaks = append(h.peaks, peak{e.Task, e.End, own})
+	}
+	if own >= slow {
+		h.stretch = e.End
+		return
+	}
+	h.addFlood(e, own)
+}
+
+func (h *history) mark() {
+	if n := len(h.marks); n > 0 && h.now.at-h.marks[n-1].at < grain {
+		return
+	}
+	if len(h.marks) == maxMarks { // Thin out the older half.
+		for i := range maxMarks / 4 {
+			h.marks[i] = h.marks[2*i]
+		}
+		h.marks = slices.Delete(h.marks, maxMarks/4, maxMarks/2)
+	}
+	h.marks = append(h.marks, h.now)
+}
+
+func (h *history) addFlood(e *event.Event, own time.Duration) {
+	if e.End-h.faded >= halfLife {
+		h.faded = e.End
+		for i := range h.floods {
+			h.floods[i].time /= 2
+		}
+	}
+	place, stack := &e.Callback, event.Stack(nil)
+	if int64(own) >= grain {
+		if e.StackTime >= own/3 {
+			culprit := e.Stack.Culprit()
+			place, stack = &culprit, e.Stack
+		} else if e.LongestJob > own/2 && !e.LongestAt.IsZero() {
+			place = &e.LongestAt
+		}
+	}
+	lightest := 0
+	for i := range h.floods {
+		f := &h.floods[i]
+		if sameFunction(&f.place, place) {
+			f.time += own
+			return
+		}
+		if f.time < h.floods[lightest].time {
+			lightest = i
+		}
+	}
+	f := flood{*place, e.ScheduledAt, stack, own}
+	if len(h.floods) < maxFloods {
+		h.floods = append(h.floods, f)
+		return
+	}
+	f.time += h.floods[lightest].time
+	h.floods[lightest] = f
+}
+
+func sameFunction(p, q *event.Place) bool {
+	return p.Function == q.Function && p.File == q.File && (p.Function != "" || p.Line == q.Line)
+}
+
+// explain fills e.Behind.
+func (h *history) explain(e *event.Event, stretches bool, slow time.Duration) {
+	due := e.Start - int64(e.Wait)
+	if !e.HasWait && stretches && e.Start-h.now.at < grain {
+		due = h.stretch
+	}
+	if e.Start-due < int64(minWait) {
+		return
+	}
+	b := &e.Behind
+	b.Busy, b.Turns = h.since(due)
+	if i := sort.Search(len(h.peaks), func(i int) bool { return h.peaks[i].end > due }); i < len(h.peaks) {
+		p := h.peaks[i]
+		overlap := min(p.own, time.Duration(p.end-due))
+		b.Busy = max(b.Busy, overlap)
+		// A turn that was nearly over when the task fell due is not what it waited for.
+		if rest := b.Busy - overlap; rest > overlap && (p.own < slow || rest >= slow) {
+			if p = (peak{}); i+1 < len(h.peaks) {
+				p = h.peaks[i+1]
+			}
+		}
+		b.Task, b.Longest = p.task, p.own
+	}
+	if b.Longest >= slow || len(h.floods) == 0 {
+		return
+	}
+	top := &h.floods[0]
+	for i := range h.floods {
+		if h.floods[i].time > top.time {
+			top = &h.floods[i]
+		}
+	}
+	if top.place != e.Callback || top.scheduledAt != e.ScheduledAt {
+		b.Flood, b.FloodAt = top.place, top.scheduledAt
+	}
+	b.FloodStack = top.stack
+}
+
+// since returns the own time and the number of the turns that ran after a moment.
+func (h *history) since(moment int64) (time.Duration, int64) {
+	i := sort.Search(len(h.marks), func(i int) bool { return h.marks[i].at >= moment })
+	if i == len(h.marks) {
+		return 0, 0
+	}
+	next := h.marks[i]
+	busy, turns := h.now.busy-next.busy, h.now.turns-next.turns
+	if i > 0 {
+		before := h.marks[i-1]
+		share := float64(next.at-moment) / float64(next.at-before.at)
+		busy += time.Duration(share * float64(next.busy-before.busy))
+		turns += int64(share*float64(next.turns-before.turns) + 0.999)
+	}
+	return busy, turns
+}

@@ -1,0 +1,133 @@
+package stitch
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/looptrace/looptrace/instrument/event"
+)
+
+const (
+	// maxWaiters is how many tasks of a segment are kept only because they
+	// waited. In an overload every task waits, and keeping all would add to it.
+	maxWaiters = 100
+	// earlySlack is how early a healthy timer may seem to fire.
+	earlySlack = 2 * time.Millisecond
+	// overrunStreak is how many overruns in a row make an interval worth keeping.
+	overrunStreak = 3
+
+	maxSamples = 20000
+	maxSources = 512
+)
+
+// tag marks the events that a check may need.
+func (s *Stitcher) tag(e *event.Event) {
+	switch e.Kind {
+	case event.Task:
+		e.Slow = e.Duration() >= s.slow || e.Overruns >= overrunStreak || s.notableWait(e)
+		e.Faulty = e.Queued > 0 || e.OvertakenByTask != 0 || e.Wait < -earlySlack || e.Cut
+	case event.Drain, event.Samples:
+		e.Slow = e.Duration() >= s.slow
+	case event.Stall:
+		e.Slow = true
+	case event.RejectionCheck:
+		e.Faulty = e.Candidates > 0 && (e.Depth > 0 || e.Queued > 0)
+	case event.Reentrant, event.Root:
+		e.Faulty = true
+	case event.Stop:
+		s.addSources(e)
+		e.Sources = maps.Clone(s.sources)
+		maps.DeleteFunc(e.Sources, func(_, digest string) bool { return digest == "" })
+		return
+	default:
+	}
+	e.Faulty = e.Faulty || len(e.Errors) > 0
+	if e.Slow || e.Faulty || e.Kind == event.Task && e.Duration() >= time.Duration(grain) {
+		s.addSources(e)
+	}
+}
+
+func (s *Stitcher) notableWait(e *event.Event) bool {
+	g := &s.segment
+	wait := max(e.Wait, e.Behind.Busy)
+	if wait < s.slow && e.Behind.Longest < s.slow || g.waiters >= maxWaiters && wait < g.worstWait+g.worstWait/10 {
+		return false
+	}
+	g.waiters++
+	g.worstWait = max(g.worstWait, wait)
+	return true
+}
+
+// addSources notes the digests of the files that a report may quote. Slow and
+// faulty events carry their own, since the Stop that carries all may never come.
+func (s *Stitcher) addSources(e *event.Event) {
+	if s.opts.Digest == nil {
+		return
+	}
+	note := func(p event.Place) {
+		if p.File == "" {
+			return
+		}
+		digest, seen := s.sources[p.File]
+		if !seen && len(s.sources) < maxSources {
+			digest = s.opts.Digest(p.File)
+			if s.sources == nil {
+				s.sources = map[string]string{}
+			}
+			s.sources[p.File] = digest
+		}
+		if digest != "" && (e.Slow || e.Faulty) {
+			if e.Sources == nil {
+				e.Sources = map[string]string{}
+			}
+			e.Sources[p.File] = digest
+		}
+	}
+	for _, p := range []event.Place{e.Callback, e.ScheduledAt, e.LongestAt, e.NextJob, e.Behind.Flood, e.Stack.Culprit()} {
+		note(p)
+	}
+	for _, t := range e.Top {
+		note(t.Place)
+	}
+	for _, x := range e.Errors {
+		note(x.Stack.Culprit())
+	}
+	for _, h := range e.Handles {
+		note(h.Callback)
+		note(h.ScheduledAt)
+	}
+}
+
+func (t *turn) addSamples(samples []event.Sample) {
+	if len(t.samples) > maxSamples {
+		t.samples = t.samples[len(t.samples)/2:]
+	}
+	t.samples = append(t.samples, samples...)
+}
+
+// pickStack chooses the stack that explains the turn: that of its long job, or
+// of its callback, or else of its drain.
+func (s *Stitcher) pickStack(e *event.Event) {
+	samples := s.turn.samples
+	if len(samples) == 0 || len(e.Stack) > 0 {
+		return
+	}
+	narrow := func(keep func(event.Sample) bool) {
+		kept := slices.DeleteFunc(slices.Clone(samples), func(x event.Sample) bool { return !keep(x) })
+		if len(kept) > 0 {
+			samples = kept
+		}
+	}
+	callback := e.Duration() - e.DrainTime - e.Excused.Compile
+	inCallback := callback >= e.LongestJob && callback >= min(e.DrainTime, s.slow)
+	narrow(func(x event.Sample) bool { return x.InDrain != inCallback })
+	if !inCallback && e.LongestAt.File != "" && e.LongestJob >= min(e.DrainTime/2, s.slow) {
+		narrow(func(x event.Sample) bool {
+			return slices.ContainsFunc(x.Stack, func(p event.Place) bool {
+				return p.Function == e.LongestAt.Function && p.File == e.LongestAt.File
+			})
+		})
+	}
+	e.Stack, e.StackTime = event.Heaviest(samples)
+}
