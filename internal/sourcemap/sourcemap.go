@@ -1,0 +1,109 @@
+// Package sourcemap maps a place in a bundle to the place in its original
+// source. It reads inline maps and maps in local files, and never the network.
+// A place whose map is missing or broken stays as it is.
+package sourcemap
+
+import (
+	"path/filepath"
+	"sync"
+
+	"github.com/looptrace/looptrace/instrument/event"
+)
+
+// Maps holds the source maps of one program, and reads each when it is first
+// needed. The zero Maps is ready, and its methods are safe for concurrent use.
+type Maps struct {
+	// Dir is the folder that relative file names start from. Originals under
+	// it get relative names. It defaults to the working directory.
+	Dir string
+	// ByteColumns says that the places to be mapped count columns in bytes of
+	// UTF-8, as goja does, and not in UTF-16 units, as V8 and source maps do.
+	ByteColumns bool
+
+	mu      sync.Mutex
+	files   map[string]func() *bundle
+	digests map[string]string
+}
+
+// Add gives the text that ran under a file name. A file that was not added is
+// read from disk.
+func (m *Maps) Add(file, text string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.add(file, func() string { return text })
+}
+
+func (m *Maps) add(file string, text func() string) {
+	if m.files == nil {
+		m.files, m.digests = map[string]func() *bundle{}, map[string]string{}
+	}
+	m.files[file] = sync.OnceValue(func() *bundle { return load(m.abs(file), text()) })
+}
+
+// Original returns the place that p was generated from, with the function's
+// name as it was before minifying if the map has it. A place with no column is
+// taken to be at the start of its line. Callers should keep the result: a
+// look-up costs far more than reading a map entry.
+func (m *Maps) Original(p event.Place) event.Place {
+	if p.Line <= 0 || p.File == "" || p.Runtime != "" {
+		return p
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.files[p.File] == nil {
+		m.add(p.File, func() string { return string(readFile(m.abs(p.File))) })
+	}
+	b := m.files[p.File]()
+	if b == nil || p.Line > len(b.lines) {
+		return p
+	}
+	offset := b.offset(p.Line, max(p.Column-1, 0), m.ByteColumns)
+	at, ok := b.origin(offset)
+	if !ok {
+		return p
+	}
+	file := m.short(b.path(at.source))
+	if _, seen := m.digests[file]; !seen {
+		m.digests[file] = m.digest(b, at.source, file)
+	}
+	return event.Place{Function: b.functionName(p.Function, offset), File: file, Line: at.line, Column: at.column + 1}
+}
+
+// Digest returns the [event.Digest] of a file that [Maps.Original] has named:
+// that of the copy in the map or, failing that, of the file on disk. It returns
+// "" for any other file.
+func (m *Maps) Digest(file string) string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.digests[file]
+}
+
+func (m *Maps) digest(b *bundle, source, file string) string {
+	text := []byte(b.consumer.SourceContent(source))
+	if len(text) == 0 {
+		text = readFile(m.abs(file))
+	}
+	if len(text) == 0 {
+		return ""
+	}
+	return event.Digest(text)
+}
+
+func (m *Maps) abs(file string) string {
+	if path, ok := localPath(file); ok {
+		file = path
+	}
+	if filepath.IsAbs(file) {
+		return file
+	}
+	abs, _ := filepath.Abs(filepath.Join(m.Dir, file))
+	return abs
+}
+
+// short makes a path relative to Dir if it lies under it.
+func (m *Maps) short(path string) string {
+	if rel, err := filepath.Rel(m.abs("."), path); err == nil && filepath.IsLocal(rel) {
+		return filepath.ToSlash(rel)
+	}
+	return path
+}
