@@ -1,0 +1,310 @@
+// Package queue is the bounded queue between a recorder and a network.
+//
+// Live, it never makes its caller wait. As it fills, it first folds healthy
+// turns into their segments' totals, then drops segments, and last of all slow
+// and faulty spans. Every span is counted as kept, folded or lost.
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/looptrace/looptrace/instrument/event"
+	"github.com/looptrace/looptrace/internal/stitch"
+)
+
+// Sizes in bytes. The queue takes an event while it holds less than the limit
+// for that sort of event.
+const (
+	// BatchSize is the size at which a batch is full.
+	BatchSize = 1 << 20
+
+	healthyLimit = 8 << 20
+	segmentLimit = 12 << 20
+	urgentLimit  = 16 << 20
+)
+
+// CloseTimeout is how long Close goes on sending, when live.
+const CloseTimeout = 8 * time.Second
+
+// ErrNoAnswer marks a failure after which a live queue sends the batch again.
+var ErrNoAnswer = errors.New("no answer in time")
+
+var errClosed = errors.New("the exporter is closed")
+
+// Batch is spans that are sent together.
+type Batch interface {
+	// Add adds the event's span, and returns the bytes that this took.
+	Add(e *event.Event) (size int)
+	// Send returns the number of spans that were not accepted, and why.
+	Send(ctx context.Context) (rejected int64, err error)
+}
+
+// Options are a Queue's.
+type Options struct {
+	// Target names the other end in messages.
+	Target   string
+	NewBatch func() Batch
+	// Block makes Export wait for room, and fail once a whole batch has failed.
+	// Nothing is folded.
+	Block bool
+	// Warn, if set, gets the first error of each run of failures.
+	Warn func(error)
+}
+
+// Counts says what became of the spans that an exporter was given. After
+// Close, the three add up to all of them.
+type Counts struct {
+	// Kept spans were accepted by the other end.
+	Kept int64
+	// Folded spans were healthy, and arrived only as their segments' totals.
+	Folded int64
+	// Lost spans were refused, or could not be delivered.
+	Lost int64
+}
+
+// parcel is a batch with its counts. Its segments stand for folded more spans.
+type parcel struct {
+	Batch
+	size          int
+	spans, folded int64
+	lane          *lane
+}
+
+// lane is parcels in the order of sending. Only the last can have room.
+type lane []*parcel
+
+// loopState is what has been folded in one loop's current segment.
+type loopState struct {
+	folder stitch.Folder
+	folded int64
+	// A turn is kept or folded whole, so that no span lacks its parent.
+	task int64
+	keep bool
+}
+
+// Queue is an [event.Exporter] that sends from a goroutine of its own.
+type Queue struct {
+	opts   Options
+	cancel context.CancelFunc
+	done   chan struct{}
+
+	mu              sync.Mutex
+	changed         sync.Cond
+	urgent, healthy lane
+	used            int
+	loops           map[*event.Loop]*loopState
+	given           int64
+	counts          Counts
+	// err is the latest failure, and fatal one that ended the sending.
+	err, fatal               error
+	flush, closing, finished bool
+}
+
+// New starts a queue. Cancelling ctx ends the sending.
+func New(ctx context.Context, opts Options) *Queue {
+	q := &Queue{opts: opts, done: make(chan struct{}), loops: map[*event.Loop]*loopState{}}
+	q.changed.L = &q.mu
+	ctx, q.cancel = context.WithCancel(ctx)
+	go q.send(ctx)
+	return q
+}
+
+// Export queues the event, folds it, or counts it as lost.
+func (q *Queue) Export(e *event.Event) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.closing {
+		return errClosed
+	}
+	q.given++
+	if !q.opts.Block {
+		q.admit(e)
+		return nil
+	}
+	for q.used >= healthyLimit && q.fatal == nil {
+		q.changed.Wait()
+	}
+	if q.fatal != nil {
+		return fmt.Errorf("sending to %s: %w", q.opts.Target, q.fatal)
+	}
+	q.add(&q.healthy, e, 0)
+	return nil
+}
+
+func (q *Queue) admit(e *event.Event) {
+	l := q.loops[e.Loop]
+	if l == nil {
+		l = &loopState{}
+		q.loops[e.Loop] = l
+	}
+	if e.Task == 0 || e.Task != l.task {
+		l.task, l.keep = e.Task, q.used < healthyLimit
+	}
+	switch {
+	case e.Kind == event.Segment:
+		delete(q.loops, e.Loop)
+		if q.used >= segmentLimit {
+			q.counts.Lost += 1 + l.folded
+			return
+		}
+		settled := *e
+		l.folder.Settle(&settled)
+		q.add(&q.urgent, &settled, l.folded)
+	case !stitch.Foldable(e):
+		if q.used >= urgentLimit {
+			q.counts.Lost++
+			return
+		}
+		l.keep = true
+		q.add(&q.urgent, e, 0)
+	case l.keep && q.used < segmentLimit:
+		q.add(&q.healthy, e, 0)
+	default:
+		l.folder.Fold(e)
+		l.folded++
+	}
+}
+
+func (q *Queue) add(to *lane, e *event.Event, folded int64) {
+	if n := len(*to); n == 0 || (*to)[n-1].size >= BatchSize {
+		*to = append(*to, &parcel{Batch: q.opts.NewBatch(), lane: to})
+	}
+	p := (*to)[len(*to)-1]
+	size := p.Add(e)
+	q.used += size
+	p.size += size
+	p.spans++
+	p.folded += folded
+	if p.size >= BatchSize {
+		q.changed.Broadcast()
+	}
+}
+
+// Flush has what is queued sent soon. It does not wait.
+func (q *Queue) Flush() error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.flush = true
+	q.changed.Broadcast()
+	return nil
+}
+
+func (q *Queue) send(ctx context.Context) {
+	defer close(q.done)
+	failing := false
+	for p := q.next(); p != nil; p = q.next() {
+		rejected, err := p.Send(ctx)
+		if err != nil && ctx.Err() == nil && !failing && q.opts.Warn != nil {
+			q.opts.Warn(fmt.Errorf("sending to %s: %w", q.opts.Target, err))
+		}
+		failing = err != nil
+		q.settle(ctx, p, min(max(rejected, 0), p.spans), err)
+	}
+}
+
+// next waits for a parcel to send, and returns nil when there will be no more.
+func (q *Queue) next() *parcel {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for q.fatal == nil && !q.finished {
+		due := q.flush || q.closing
+		for _, l := range []*lane{&q.urgent, &q.healthy} {
+			if len(*l) > 0 && (due || (*l)[0].size >= BatchSize) {
+				p := (*l)[0]
+				(*l)[0], *l = nil, (*l)[1:]
+				if l == &q.healthy && len(*l) == 0 {
+					q.flush = false
+				}
+				return p
+			}
+		}
+		if q.closing {
+			break
+		}
+		q.flush = false
+		q.changed.Wait()
+	}
+	return nil
+}
+
+// settle books the outcome of one attempt.
+func (q *Queue) settle(ctx context.Context, p *parcel, rejected int64, err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	defer q.changed.Broadcast()
+	if q.finished {
+		return
+	}
+	if err != nil {
+		q.err = err
+	}
+	switch {
+	case ctx.Err() != nil:
+		q.fatal = context.Cause(ctx)
+	case q.opts.Block && rejected == p.spans:
+		q.fatal = err
+	case errors.Is(err, ErrNoAnswer):
+		*p.lane = append(lane{p}, *p.lane...)
+		q.flush = true
+		return
+	}
+	q.used -= p.size
+	q.counts.Kept += p.spans - rejected
+	q.counts.Lost += rejected
+	if rejected == p.spans {
+		q.counts.Lost += p.folded
+	} else {
+		q.counts.Folded += p.folded
+	}
+}
+
+// Close sends what is queued, slow and faulty spans first. If any span was
+// lost, it returns an error that gives the count and the cause.
+func (q *Queue) Close() error {
+	q.mu.Lock()
+	q.closing = true
+	q.changed.Broadcast()
+	q.mu.Unlock()
+
+	if !q.opts.Block {
+		defer time.AfterFunc(CloseTimeout, q.cancel).Stop()
+	}
+	q.wait()
+	q.cancel()
+
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.finished = true
+	q.urgent, q.healthy, q.loops = nil, nil, nil
+	q.counts.Lost = q.given - q.counts.Kept - q.counts.Folded
+	if q.counts.Lost == 0 {
+		return nil
+	}
+	if q.err == nil {
+		q.err = errors.New("it did not keep up")
+	}
+	return fmt.Errorf("%d of %d spans did not reach %s: %w", q.counts.Lost, q.given, q.opts.Target, q.err)
+}
+
+// wait waits for the sender. Live, it leaves behind a Send that ignores its context.
+func (q *Queue) wait() {
+	var giveUp <-chan time.Time
+	if !q.opts.Block {
+		giveUp = time.After(CloseTimeout + time.Second/2)
+	}
+	select {
+	case <-q.done:
+	case <-giveUp:
+	}
+}
+
+// Counts returns the counts so far. Spans that are still queued are in none of them.
+func (q *Queue) Counts() Counts {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.counts
+}
