@@ -148,6 +148,24 @@ func (e *Event) Checkpoint() (jobs int64, length time.Duration) {
 	return e.Jobs, e.DrainTime
 }
 
+// AddDrain adds a drain to the totals of its turn.
+func (e *Event) AddDrain(drain *Event) {
+	length := drain.Duration()
+	if e.Drains > 0 {
+		e.PeakJobs, e.PeakTime = e.Checkpoint()
+	}
+	if e.Drains == 0 || length > e.PeakTime {
+		e.LongestJob, e.LongestAt, e.Top = drain.LongestJob, drain.LongestAt, drain.Top
+		if e.Drains > 0 {
+			e.PeakJobs, e.PeakTime = drain.Jobs, length
+		}
+	}
+	e.Drains++
+	e.Jobs += drain.Jobs
+	e.Ticks += drain.Ticks
+	e.DrainTime += length
+}
+
 // Excused is the part of a turn that is not the script's doing. The parts do
 // not overlap.
 type Excused struct {

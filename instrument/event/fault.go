@@ -25,6 +25,26 @@ type Error struct {
 	Count int64
 }
 
+// maxErrors is how many errors a span lists one by one.
+const maxErrors = 100
+
+// AppendError appends x to a span's errors. Past 100 it counts x with others
+// from the same place, and past 200 with others of its kind, so that a span
+// stays small and its counts exact. It may change the list in place.
+func AppendError(list []Error, x Error) []Error {
+	if len(list) < maxErrors {
+		return append(list, x)
+	}
+	at := x.Stack.Culprit()
+	for i := len(list) - 1; i >= maxErrors; i-- {
+		if y := &list[i]; y.Kind == x.Kind && (len(list) >= 2*maxErrors || y.Stack.Culprit() == at) {
+			y.Count, y.Promise = max(y.Count, 1)+max(x.Count, 1), 0
+			return list
+		}
+	}
+	return append(list, x)
+}
+
 // RootState is what is wrong with the rooting of a value.
 type RootState string
 

@@ -105,7 +105,9 @@ func (s *Stitcher) Add(e *event.Event) {
 	s.identify(e)
 	switch e.Kind {
 	case event.Samples:
-		s.turn.addSamples(e.Samples)
+		if e.Task != 0 {
+			s.turn.addSamples(e.Samples)
+		}
 	case event.Stall:
 		s.pickStack(e)
 		s.past.explain(e, s.opts.Stretches, s.slow)

@@ -1,0 +1,15 @@
+//go:build unix
+
+package instrument
+
+import (
+	"syscall"
+	"time"
+)
+
+// processCPU returns the CPU time that this process has used.
+func processCPU() time.Duration {
+	var u syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &u) // It fails only on bad arguments.
+	return time.Duration(u.Utime.Nano() + u.Stime.Nano())
+}

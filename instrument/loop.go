@@ -1,0 +1,318 @@
+package instrument
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/looptrace/looptrace/instrument/event"
+	"github.com/looptrace/looptrace/internal/stitch"
+)
+
+// LoopOptions describes a loop and its host.
+type LoopOptions struct {
+	// Name and Attributes tell the loops of a process apart, by tenant for
+	// instance. Findings carry them.
+	Name       string
+	Attributes map[string]string
+	// Host, Engine, Sees, Caveats and Frame are as in [event.Loop]. Sees says
+	// which of the Loop's methods the host calls; tasks go without saying.
+	Host, Engine string
+	Sees         event.Sight
+	Caveats      map[event.Sight]string
+	Frame        time.Duration
+
+	// OnStall is called, on a goroutine of its own, when a turn has run for
+	// 100 ms and again at growing intervals. It may interrupt the script.
+	// stall.Own() leaves out the time that the turn only waited for a CPU.
+	OnStall func(stall event.Event)
+	// Waiting returns some of the tasks that are overdue, the latest first. It
+	// is called during a stall, from any goroutine, and must not wait for the turn.
+	Waiting func() []event.Waiter
+	// Watch is for engines that are sampled from outside. The watchdog calls it
+	// about every 10 ms while sampling is due. See [Loop.AddSamples].
+	Watch func(Turn)
+}
+
+// Task describes a task that is about to run. Places are interned by the host:
+// the recorder keeps the pointers, and what they point to must never change.
+// Any field may be left zero.
+type Task struct {
+	Source      event.Source
+	Callback    *event.Place
+	ScheduledAt *event.Place
+	// Origin is from [Loop.Origin] or [OriginOf], taken when it was scheduled.
+	Origin Origin
+	// Due is when the task could have run: a timer's deadline, or when it was posted.
+	Due time.Time
+	// Delay is a timer's effective delay, or an interval's period.
+	Delay time.Duration
+	// Repeat marks an interval's second and later turns, which no longer
+	// belong to the request that set the interval.
+	Repeat bool
+	// Detail is as in [event.Event].
+	Detail string
+}
+
+// Loop records one event loop. Unless they say otherwise, its methods are for
+// the goroutine that is running the loop. On a nil Loop they do nothing.
+//
+// A turn is Begin, the callback, BeginDrain, Job for each job, EndDrain,
+// RejectionCheck and End. [Loop.Run] does the first and the last.
+type Loop struct {
+	rec  *Recorder
+	info *event.Loop
+	opts LoopOptions
+	ids  stitch.IDs
+
+	in      writer
+	task    int64
+	turns   int // calls of Begin that have not ended
+	clock   int64
+	first   int64 // when the first turn began
+	began   int64
+	ended   int64
+	drain   drainState
+	sampled int64 // samples cover the busy time up to here
+	trace   traceState
+	labels  goLabels
+
+	live live
+	side side
+
+	out  assembler // the encoder's
+	seen sighting  // the watchdog's
+}
+
+// live is what other goroutines can see of the running turn.
+type live struct {
+	began     atomic.Int64 // 0 between turns
+	busySince atomic.Int64
+	waiting   atomic.Bool // for the encoder
+	// Of the running drain. jobBegan is 0 before its first job.
+	drainBegan, jobBegan, jobs atomic.Int64
+	job                        atomic.Pointer[event.Place]
+}
+
+// side is what other goroutines add to a turn.
+type side struct {
+	pending atomic.Bool
+	mu      sync.Mutex
+	samples []sideSamples
+	block   block
+	sources map[string]string
+}
+
+// NewLoop adds a loop, from any goroutine. The recorder holds it until
+// [Loop.Stop]. A loop that runs no task emits nothing.
+func (r *Recorder) NewLoop(opts LoopOptions) *Loop {
+	if r == nil {
+		return nil
+	}
+	l := &Loop{rec: r, opts: opts, ids: stitch.IDs(rand.Uint64() | 1)}
+	extra := maps.Clone(r.resource)
+	delete(extra, "service.name")
+	delete(extra, "service.instance.id")
+	l.info = &event.Loop{
+		ID: fmt.Sprintf("%016x", rand.Uint64()), Name: opts.Name, Attributes: maps.Clone(opts.Attributes),
+		Service: r.resource["service.name"], Instance: cmp.Or(r.resource["service.instance.id"], r.instance), Extra: extra,
+		Host: opts.Host, Engine: opts.Engine, Sees: opts.Sees | event.SeesTasks, Caveats: maps.Clone(opts.Caveats),
+		Frame: opts.Frame, KeptOver: r.keepOver,
+	}
+	l.in = newWriter()
+	l.out.ring = l.in.ring
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.loops = append(r.loops, l)
+	return l
+}
+
+// AddSource notes a script's text, from any goroutine, so that a report quotes
+// the file only while it is unchanged. file is as in its places.
+func (l *Loop) AddSource(file string, text []byte) {
+	if l == nil {
+		return
+	}
+	digest := event.Digest(text)
+	l.side.mu.Lock()
+	defer l.side.mu.Unlock()
+	if l.side.sources == nil {
+		l.side.sources = map[string]string{}
+	}
+	l.side.sources[file] = digest
+}
+
+func (l *Loop) digest(file string) string {
+	l.side.mu.Lock()
+	defer l.side.mu.Unlock()
+	return l.side.sources[file]
+}
+
+// Run records turn as the turn of task t. Prefer it to Begin and End: the
+// watchdog finds the goroutine by this call, and so can tell a turn that is
+// blocked in Go code from one that is waiting for a CPU.
+//
+//go:noinline
+func (l *Loop) Run(t *Task, turn func()) {
+	if l == nil {
+		turn()
+		return
+	}
+	l.begin(t, true)
+	defer l.End()
+	turn()
+	runtime.KeepAlive(l) // The watchdog looks for l among this frame's arguments.
+}
+
+// Begin starts a turn. Inside a turn, it and its End do nothing.
+func (l *Loop) Begin(t *Task) {
+	if l != nil {
+		l.begin(t, false)
+	}
+}
+
+func (l *Loop) begin(t *Task, findable bool) {
+	if l.turns++; l.turns > 1 {
+		return
+	}
+	l.reserve(turnRecords) // Any wait for the encoder falls between turns.
+	now := l.rec.now()
+	if l.task++; l.task == 1 {
+		l.first = now
+	}
+	l.clock, l.began = now, now
+	l.resumeSampling(now)
+	r := l.next(beginRecord, now)
+	r.text, r.place, r.scheduledAt = string(t.Source), t.Callback, t.ScheduledAt
+	r.a, r.b = t.Origin.task, int64(t.Delay)
+	r.extra = l.trace.begin(t)
+	if findable {
+		r.flags |= findableFlag
+	}
+	if !t.Due.IsZero() {
+		r.flags |= dueFlag
+		r.c = int64(t.Due.Sub(l.rec.epoch))
+	}
+	if t.Detail != "" {
+		l.next(detailRecord, now).text = t.Detail
+	}
+	l.in.publish()
+	l.live.began.Store(now)
+	if l.rec.labels {
+		l.labels.begin(l.opts.Name, t.Source)
+	}
+}
+
+// End ends the turn, and any drain that a panic left open.
+func (l *Loop) End() {
+	if l == nil || l.turns == 0 {
+		return
+	}
+	if l.turns--; l.turns > 0 {
+		return
+	}
+	if l.drain.depth > 0 {
+		l.endDrain()
+	}
+	now := l.rec.now()
+	l.live.began.Store(0)
+	l.clock, l.ended = now, now
+	l.next(endRecord, now)
+	l.in.publish()
+	if l.rec.labels {
+		l.labels.end()
+	}
+}
+
+// InTurn reports whether a turn has begun and not ended.
+func (l *Loop) InTurn() bool { return l != nil && l.turns > 0 }
+
+// TaskID returns the number of the running turn, or of the last one.
+func (l *Loop) TaskID() int64 {
+	if l == nil {
+		return 0
+	}
+	return l.task
+}
+
+// Excuse books part of the running turn as not the script's doing: compile
+// time, or the collector's. The recorder finds the other parts itself.
+func (l *Loop) Excuse(compile, gc time.Duration) {
+	if l.InTurn() {
+		r := l.next(excuseRecord, l.clock)
+		r.a, r.b = int64(compile), int64(gc)
+		l.in.publish()
+	}
+}
+
+// Interrupted marks the running turn as cut short from outside. Call it before
+// EndDrain if a drain was running, and before the waiting tasks are thrown away.
+func (l *Loop) Interrupted() {
+	if !l.InTurn() {
+		return
+	}
+	r := l.next(cutRecord, l.clock)
+	r.extra = &extra{event: &event.Event{Draining: l.drain.depth > 0, Waiting: l.waiting()}}
+	l.in.publish()
+}
+
+// maxWaiters bounds the overdue tasks that one span lists.
+const maxWaiters = 16
+
+func (l *Loop) waiting() []event.Waiter {
+	if l.opts.Waiting == nil {
+		return nil
+	}
+	w := l.opts.Waiting()
+	return w[:min(len(w), maxWaiters)]
+}
+
+// Report records an uncaught exception, or what became of a rejection, in the
+// running turn. Between turns it gets an empty turn of its own.
+func (l *Loop) Report(x event.Error) {
+	if l == nil {
+		return
+	}
+	l.Begin(&Task{Source: event.SourceEvent})
+	l.next(errorRecord, l.rec.now()).extra = &extra{event: &event.Event{Errors: []event.Error{x}}}
+	l.in.publish()
+	l.End()
+}
+
+// Record records a rare event, such as a [event.Root], as happening now. The
+// recorder takes e over, and fills in its times, ids and turn.
+func (l *Loop) Record(e *event.Event) {
+	if l != nil {
+		l.next(eventRecord, l.rec.now()).extra = &extra{event: e}
+		l.in.publish()
+	}
+}
+
+// Sync waits until all that was recorded has been handed to the operating
+// system, because the next thing may be a crash.
+func (l *Loop) Sync() {
+	if l == nil || l.in.stopped {
+		return
+	}
+	written := make(chan struct{})
+	l.next(syncRecord, l.clock).extra = &extra{written: written}
+	l.await(written)
+}
+
+// Stop ends the loop's recording, and any turn that is open. handles is what
+// still kept the loop alive. The Loop ignores all later calls.
+func (l *Loop) Stop(reason event.Reason, handles ...event.Handle) {
+	if l == nil {
+		return
+	}
+	l.turns = min(l.turns, 1)
+	l.End()
+	l.Record(&event.Event{Kind: event.Stop, Reason: reason, Handles: handles})
+	l.release()
+	l.rec.wakeEncoder()
+}

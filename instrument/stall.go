@@ -1,0 +1,130 @@
+package instrument
+
+import (
+	"slices"
+	"time"
+
+	"github.com/looptrace/looptrace/instrument/event"
+)
+
+const (
+	firstStall   = int64(100 * time.Millisecond)
+	maxStallStep = int64(time.Minute)
+	// suspectTurn is the shortest turn for which the recorder asks whether it
+	// really had the CPU.
+	suspectTurn = int64(10 * time.Millisecond)
+)
+
+// tick reports a turn that is still running, or closes an idle segment. now was
+// read before the ring was.
+func (a *assembler) tick(now int64) {
+	t := a.turn
+	switch {
+	case t == nil:
+	case t.began == 0:
+		t.stitcher.Tick(a.enc.unix + now)
+	case now-t.began >= firstStall && a.loop.live.began.Load() == t.began && !a.loop.live.waiting.Load():
+		t.climate.extend(a.enc.rec, t.began, now)
+		if ran := now - t.began - int64(t.climate.paused+t.task.Excused.Overhead); ran >= t.nextStall {
+			t.nextStall = ran + min(ran/2, maxStallStep)
+			a.stall(now)
+		}
+	}
+}
+
+func (a *assembler) stall(now int64) {
+	t, l := a.turn, a.loop
+	e := t.task
+	e.Kind, e.End, e.Errors = event.Stall, a.enc.unix+now, slices.Clone(e.Errors)
+	if drain := a.runningDrain(now); drain != nil {
+		e.Draining = true
+		e.AddDrain(drain)
+	}
+	if l.live.began.Load() != t.began {
+		return // It has just ended, and what was read may be the next turn's.
+	}
+	e.Waiting = l.waiting()
+	a.emitSamples(now)
+	e.Note = t.task.Note
+	a.excuse(&e, now)
+	t.stitcher.Add(&e)
+	a.enc.urgent = true
+	for _, f := range []func(event.Event){l.opts.OnStall, l.rec.onStall} {
+		if f != nil {
+			go f(e)
+		}
+	}
+}
+
+// runningDrain returns the drain that the loop is in, so far, or nil.
+func (a *assembler) runningDrain(now int64) *event.Event {
+	t, live := a.turn, &a.loop.live
+	began := live.drainBegan.Load()
+	if began == 0 || began > now {
+		return nil
+	}
+	e := a.inner(event.Drain, began, now)
+	if t.progress.kind == progressRecord {
+		t.describeDrain(e, &t.progress)
+	}
+	e.Jobs = max(e.Jobs, live.jobs.Load())
+	job := live.job.Load()
+	if since := live.jobBegan.Load(); since != 0 && time.Duration(now-since) > e.LongestJob {
+		e.LongestJob, e.LongestAt = time.Duration(now-since), event.Place{}
+		setPlace(&e.LongestAt, job)
+	}
+	return e
+}
+
+// abandon ends the recording of a loop that has not stopped.
+func (a *assembler) abandon(reason event.Reason) {
+	if a.turn == nil {
+		return
+	}
+	now := a.enc.rec.now()
+	a.read()
+	t := a.turn
+	if t == nil {
+		return
+	}
+	now = max(now, t.began)
+	if t.began != 0 {
+		t.task.Cut, t.task.Waiting = true, a.loop.waiting()
+		if drain := a.runningDrain(now); drain != nil {
+			t.task.Draining, drain.Cut = true, true
+			t.task.AddDrain(drain)
+			t.stitcher.Add(drain)
+		}
+		a.end(now)
+	}
+	a.rare(&event.Event{Kind: event.Stop, Reason: reason}, a.enc.rec.now())
+}
+
+// excuse books the part of a turn in which it could not have run.
+func (a *assembler) excuse(e *event.Event, now int64) {
+	t := a.turn
+	if now-t.began < suspectTurn {
+		return
+	}
+	c := &t.climate
+	c.extend(a.enc.rec, t.began, now)
+	a.takeSide()
+	var seen block
+	if t.block.turn == t.began {
+		seen = t.block
+		e.GoStack, e.GoState = seen.stack, seen.state
+	}
+	e.Excused.Paused = min(c.paused, e.Own())
+	own := e.Own()
+	ran := own
+	// A turn cannot have used more CPU than the whole process did. The rest it
+	// spent waiting for one, unless it was blocked, which is its own doing.
+	if used := c.cpu + cpuClockSlack; t.findable && seen.times == 0 && !seen.missed && used < own-own/10 {
+		ran = used
+	}
+	if share := float64(c.crowded) / float64(now-t.began); share >= 0.25 && seen.times < 2 {
+		ran = time.Duration(float64(ran) * (1 - share))
+		e.Rivals = c.rivals
+	}
+	e.Excused.CPUWait = own - ran
+}
