@@ -1,0 +1,2 @@
+// Package js runs JavaScript on the reference loop.
+package js
