@@ -1,0 +1,230 @@
+// Package otlpfile writes events as OTLP/JSON Lines, the format of the
+// OpenTelemetry file exporter, which Jaeger's upload and the Collector read.
+package otlpfile
+
+import (
+	"cmp"
+	"encoding/hex"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-faster/jx"
+
+	"github.com/looptrace/looptrace/instrument/event"
+)
+
+const (
+	// A line ends with the span that takes it past lineBytes.
+	lineBytes = 256 << 10
+	// maxHeads bounds the loops whose encoded resource is remembered.
+	maxHeads = 4096
+)
+
+// Exporter is an [event.Exporter] that writes whole lines.
+type Exporter struct {
+	to     io.Writer
+	finish func(closing bool) error
+	out    jx.Writer
+	// loop is the open line's, or nil.
+	loop  *event.Loop
+	heads map[*event.Loop]string
+	attrs []event.Attr
+	keys  []keyText
+	trace struct {
+		id   event.TraceID
+		text []byte
+	}
+	dirty bool
+	err   error
+}
+
+// keyText is an attribute's JSON up to its value. For a string, last is the
+// whole attribute as last written, since most repeat.
+type keyText struct {
+	prefix, lastValue string
+	last              []byte
+}
+
+// New returns an exporter that writes to w, and never closes it.
+func New(w io.Writer) *Exporter {
+	x := &Exporter{to: w, heads: map[*event.Loop]string{}, keys: make([]keyText, event.KeyCount()+1)}
+	values := [...]string{event.Int: `"intValue":"`, event.String: `"stringValue":`, event.Bool: `"boolValue":true}}`}
+	for i := 1; i < len(x.keys); i++ {
+		key := event.Key(i)
+		x.keys[i].prefix = `{"key":"` + key.String() + `","value":{` + values[key.Type()]
+	}
+	return x
+}
+
+// Export adds a span to the current line.
+func (x *Exporter) Export(e *event.Event) error {
+	if x.loop == e.Loop {
+		x.raw(",")
+	} else {
+		x.endLine()
+		x.beginLine(e.Loop)
+	}
+	x.span(e)
+	if len(x.out.Buf) >= lineBytes {
+		x.write()
+	}
+	return x.err
+}
+
+// Flush writes the spans that are buffered.
+func (x *Exporter) Flush() error {
+	x.write()
+	if x.dirty && x.err == nil && x.finish != nil {
+		x.dirty, x.err = false, x.finish(false)
+	}
+	return x.err
+}
+
+// Close flushes, and closes the file if [Create] opened one.
+func (x *Exporter) Close() error {
+	x.write()
+	if x.finish != nil {
+		x.err, x.finish = cmp.Or(x.err, x.finish(true)), nil
+	}
+	return x.err
+}
+
+func (x *Exporter) write() {
+	x.endLine()
+	if len(x.out.Buf) > 0 && x.err == nil {
+		_, x.err = x.to.Write(x.out.Buf)
+		x.dirty = true
+	}
+	x.out.Buf = x.out.Buf[:0]
+}
+
+func (x *Exporter) raw(s string) { x.out.Buf = append(x.out.Buf, s...) }
+
+func (x *Exporter) str(s string) { x.out.Str(strings.ToValidUTF8(s, "\uFFFD")) }
+
+func (x *Exporter) beginLine(loop *event.Loop) {
+	x.loop = loop
+	if head, ok := x.heads[loop]; ok {
+		x.raw(head)
+		return
+	}
+	start := len(x.out.Buf)
+	resource := loop.Resource()
+	resource["service.name"] = cmp.Or(loop.Service, "looptrace")
+	var pairs [][2]string
+	for _, key := range slices.Sorted(maps.Keys(resource)) {
+		pairs = append(pairs, [2]string{key, resource[key]})
+	}
+	x.raw(`{"resourceSpans":[{"resource":{`)
+	x.stringAttrs(pairs)
+	x.raw(`},"scopeSpans":[{"scope":{"name":"` + event.ScopeName + `"},"spans":[`)
+	if len(x.heads) == maxHeads {
+		clear(x.heads)
+	}
+	x.heads[loop] = string(x.out.Buf[start:])
+}
+
+func (x *Exporter) endLine() {
+	if x.loop != nil {
+		x.raw("]}]}]}\n")
+		x.loop = nil
+	}
+}
+
+func (x *Exporter) span(e *event.Event) {
+	w := &x.out
+	if t := &x.trace; t.id != e.TraceID || t.text == nil {
+		t.id = e.TraceID
+		t.text = append(hex.AppendEncode(append(t.text[:0], `{"traceId":"`...), t.id[:]), `","spanId":"`...)
+	}
+	w.Buf = hex.AppendEncode(append(w.Buf, x.trace.text...), e.SpanID[:])
+	if e.ParentID != (event.SpanID{}) {
+		w.Buf = hex.AppendEncode(append(w.Buf, `","parentSpanId":"`...), e.ParentID[:])
+	}
+	x.raw(`","name":"`)
+	x.raw(e.Kind.String())
+	if label := e.Label(); label == "" {
+		x.raw(`"`)
+	} else {
+		quote := len(w.Buf)
+		x.str(label)
+		w.Buf[quote] = ' ' // The label goes on where the kind ends, in one string.
+	}
+	x.raw(`,"kind":1,"startTimeUnixNano":"`)
+	w.Int64(e.Start)
+	x.raw(`","endTimeUnixNano":"`)
+	w.Int64(e.End)
+	x.raw(`","attributes":[`)
+	x.attrs = e.AppendAttrs(x.attrs[:0])
+	for i := range x.attrs {
+		if i > 0 {
+			x.raw(",")
+		}
+		x.attr(&x.attrs[i])
+	}
+	x.raw("]")
+	if len(e.Errors) > 0 {
+		x.errors(e)
+	}
+	x.raw("}")
+}
+
+func (x *Exporter) attr(a *event.Attr) {
+	k := &x.keys[a.Key]
+	switch a.Key.Type() {
+	case event.Int:
+		x.raw(k.prefix)
+		x.out.Int64(a.Int)
+		x.raw(`"}}`)
+	case event.Bool:
+		x.raw(k.prefix)
+	case event.String:
+		if a.Str == k.lastValue {
+			x.out.Buf = append(x.out.Buf, k.last...)
+			return
+		}
+		start := len(x.out.Buf)
+		x.raw(k.prefix)
+		x.str(a.Str)
+		x.raw("}}")
+		k.lastValue, k.last = a.Str, append(k.last[:0], x.out.Buf[start:]...)
+	}
+}
+
+func (x *Exporter) errors(e *event.Event) {
+	x.raw(`,"events":[`)
+	for i := range e.Errors {
+		if i > 0 {
+			x.raw(",")
+		}
+		name, attrs := e.Errors[i].SpanEvent()
+		x.raw(`{"timeUnixNano":"`)
+		x.out.Int64(cmp.Or(e.Errors[i].Time, e.End))
+		x.raw(`","name":"` + name + `",`)
+		x.stringAttrs(attrs)
+		x.raw("}")
+	}
+	x.raw("]")
+	if message, failed := e.Failure(); failed {
+		x.raw(`,"status":{"code":2,"message":`)
+		x.str(message)
+		x.raw("}")
+	}
+}
+
+func (x *Exporter) stringAttrs(attrs [][2]string) {
+	x.raw(`"attributes":[`)
+	for i, a := range attrs {
+		if i > 0 {
+			x.raw(",")
+		}
+		x.raw(`{"key":`)
+		x.str(a[0])
+		x.raw(`,"value":{"stringValue":`)
+		x.str(a[1])
+		x.raw("}}")
+	}
+	x.raw("]")
+}
