@@ -49,6 +49,9 @@ const (
 	// MaxWhole is the size in bytes, decompressed, of a profile or an OTLP
 	// protobuf message. These cannot be read as streams.
 	MaxWhole = 64 << 20
+	// MaxExpansion is how many times its own size a compressed file may hold,
+	// once that is more than MaxWhole.
+	MaxExpansion = 500
 	// MaxPlaces is how many distinct places in code the tasks of one run of
 	// the reader may name.
 	MaxPlaces = 1_000_000

@@ -1,0 +1,135 @@
+package read
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/go-faster/jx"
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+type format int
+
+const (
+	spanJSON format = iota + 1
+	spanProto
+	v8JSON
+	pprofProfile
+	savedReport
+)
+
+// tellingKeys are the keys of a JSON document that give away its format.
+// Between them they cover each key that may hold more than the head of a file.
+var tellingKeys = map[format][]string{
+	spanJSON: {
+		"resourceSpans", "resource_spans", "result", "data", "errors", "error", "spans", "processes",
+		"SpanContext", "Attributes", "Events", "Links", "Resource",
+	},
+	v8JSON:      {"traceEvents", "nodes", "samples", "timeDeltas", "ph", "pid", "ts", "cat", "args"},
+	savedReport: {"findings", "not_checked"},
+}
+
+// otherFiles are what users may take for a recording, by how they begin.
+var otherFiles = [][2]string{
+	{"PK\x03\x04", "this is a zip archive; unpack it first"},
+	{"BZh", "this is compressed with bzip2; decompress it first"},
+	{"\xfd7zXZ", "this is compressed with xz; decompress it first"},
+	{"\x1f\x8b", "this is compressed twice; decompress it first"},
+	{"go 1.", "this is a Go execution trace, which go tool trace reads"},
+	{"<", "this is HTML or XML, not a recording"},
+	{`{"snapshot":`, "this is a V8 heap snapshot, which DevTools reads"},
+}
+
+const formats = "looptrace reads OpenTelemetry and Jaeger spans, Chromium and Node traces, .cpuprofile files and pprof profiles"
+
+// sniff tells a file's format from its first bytes.
+func sniff(head []byte, cutOff bool) (format, error) {
+	text := bytes.TrimLeft(head, " \t\r\n")
+	switch {
+	case len(text) == 0 && cutOff:
+		return 0, errTooShort
+	case len(text) == 0 && len(head) == headSize:
+		return spanJSON, nil
+	case len(text) == 0:
+		return 0, nothing{reason: "the file is empty", incomplete: true}
+	}
+	isText := !slices.ContainsFunc(head[:min(len(head), 256)], func(b byte) bool {
+		return b < ' ' && b != '\t' && b != '\r' && b != '\n'
+	})
+	if f := sniffProto(head); f != 0 && !isText {
+		return f, nil
+	}
+	for _, other := range otherFiles {
+		if bytes.HasPrefix(text, []byte(other[0])) {
+			return 0, errors.New(other[1])
+		}
+	}
+	if text[0] == '{' || text[0] == '[' {
+		return sniffJSON(text, len(head) < headSize)
+	}
+	if isText {
+		line, _, _ := bytes.Cut(text, []byte("\n"))
+		return 0, fmt.Errorf("not a recording: it begins with %.40q; %s. To record a script, use looptrace record", bytes.TrimSpace(line), formats)
+	}
+	return 0, errors.New("not a recording; " + formats)
+}
+
+var errTooShort = nothing{reason: "cut off before its first event", incomplete: true}
+
+// sniffProto tells OTLP, whose first field holds messages, from pprof, whose
+// first field holds numbers and which writers may begin with another field.
+func sniffProto(head []byte) format {
+	number, typ, n := protowire.ConsumeTag(head)
+	if n != 1 {
+		return 0
+	}
+	if _, size := protowire.ConsumeVarint(head[n:]); number == 1 && size > 0 && n+size < len(head) {
+		if _, inner, _ := protowire.ConsumeTag(head[n+size:]); inner == protowire.BytesType {
+			return spanProto
+		}
+	}
+	const lastMessage, periodType, lastField = 6, 11, 15
+	if typ == protowire.BytesType && (number <= lastMessage || number == periodType) ||
+		typ == protowire.VarintType && number > lastMessage && number <= lastField && number != 10 { // 10 is 'P', as in zip.
+		return pprofProfile
+	}
+	return 0
+}
+
+// sniffJSON looks at the keys of the first object. whole says that text is all
+// of the file.
+func sniffJSON(text []byte, whole bool) (format, error) {
+	var keys []string
+	var found format
+	j := jx.DecodeBytes(bytes.TrimLeft(text, "[ \t\r\n"))
+	err := j.Obj(func(j *jx.Decoder, key string) error {
+		keys = append(keys, key)
+		for f, telling := range tellingKeys {
+			if slices.Contains(telling, key) {
+				found = f
+				return io.EOF
+			}
+		}
+		return j.Skip()
+	})
+	unfinished := errors.Is(err, io.ErrUnexpectedEOF)
+	switch {
+	case found == savedReport:
+		return 0, ErrReport
+	case found != 0:
+		return found, nil
+	case unfinished && slices.Contains(keys, "metadata"): // DevTools puts source maps there.
+		return v8JSON, nil
+	case unfinished && slices.Contains(keys, "summary"):
+		return 0, ErrReport
+	case unfinished && whole:
+		return 0, errTooShort
+	case err != nil || len(keys) == 0:
+		return spanJSON, nil // That reader says what is wrong, and where.
+	}
+	return 0, fmt.Errorf("JSON, but not a recording: its keys are %.80q; %s", strings.Join(keys, ", "), formats)
+}

@@ -1,0 +1,261 @@
+package spans
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/go-faster/jx"
+
+	"github.com/looptrace/looptrace/analyze/read/input"
+	"github.com/looptrace/looptrace/instrument/event"
+)
+
+// batch is what has been decoded and not yet delivered.
+type batch struct {
+	events []event.Event
+	others []other
+}
+
+type other struct {
+	id         event.TraceID
+	start, end int64
+}
+
+func (b *batch) clear() { b.events, b.others = b.events[:0], b.others[:0] }
+
+// decoder builds events from the parts of spans, whatever their shape. Each
+// shape calls start, then the setters in any order, then finish.
+type decoder struct {
+	in  cursor
+	jx  jx.Decoder
+	out batch
+	// full is called when out holds limit spans.
+	limit int
+	full  func() error
+
+	span
+	loops     *loops
+	resources memo[*event.Loop] // by the resource's text
+	strings   memo[string]
+	compact   compact
+}
+
+// span is the span being built.
+type span struct {
+	e                *event.Event
+	label            string
+	loopID, loopName string
+	events           []spanEvent
+	// fault is the first bad value. It counts only if the span is ours.
+	fault error
+}
+
+type spanEvent struct {
+	name  string
+	time  int64
+	attrs map[string]string
+}
+
+// maxItems is how many events a span may have, and how many attributes an
+// event or a resource.
+const maxItems = 100_000
+
+var errItems = fmt.Errorf("%w: more than %d events or attributes in one list", input.ErrLimit, maxItems)
+
+func newDecoder(l *loops) *decoder { return &decoder{loops: l} }
+
+func (d *decoder) parse(raw []byte) *jx.Decoder {
+	d.jx.ResetBytes(raw)
+	return &d.jx
+}
+
+// start begins a span, in the place that it will have in the batch.
+func (d *decoder) start() {
+	n := len(d.out.events)
+	d.out.events = slices.Grow(d.out.events, 1)
+	d.span = span{e: &d.out.events[:n+1][n]}
+	*d.e = event.Event{}
+}
+
+func (d *decoder) fail(err error) {
+	if d.fault == nil {
+		d.fault = err
+	}
+}
+
+func (d *decoder) intern(text []byte) string {
+	s, ok := d.strings.get(text)
+	if !ok {
+		s = string(text)
+		d.strings.put(s, s)
+	}
+	return s
+}
+
+func (d *decoder) setName(name string) {
+	if d.e.Kind, d.label = event.KindOf(name), ""; d.e.Kind != 0 {
+		d.label = name[min(len(d.e.Kind.String())+1, len(name)):]
+	}
+}
+
+// setAttr sets an attribute from the text of its value.
+func (d *decoder) setAttr(name, value []byte) {
+	if !bytes.HasPrefix(name, []byte("eventloop.")) && !bytes.HasPrefix(name, []byte("code.")) {
+		return
+	}
+	switch key := event.KeyOf(string(name)); {
+	case key != 0 && key.Type() == event.Int:
+		d.e.SetInt(key, d.integer(key.String(), value))
+	case key != 0:
+		d.fail(d.e.SetString(key, d.intern(value)))
+	case string(name) == event.LoopIDKey:
+		d.loopID = d.intern(value)
+	case string(name) == event.LoopNameKey:
+		d.loopName = d.intern(value)
+	}
+}
+
+// digits returns the number that text begins with, and its length. The length
+// is 0 if there is none or it is too big.
+func digits(text []byte) (value int64, length int) {
+	var n uint64
+	for ; length < len(text) && text[length]-'0' <= 9; length++ {
+		n = n*10 + uint64(text[length]-'0')
+	}
+	if length > 19 || n > math.MaxInt64 {
+		return 0, 0
+	}
+	return int64(n), length
+}
+
+// integer also takes 1.5e18, as tools that hold numbers as floats write it.
+func (d *decoder) integer(what string, text []byte) int64 {
+	if n, length := digits(text); length == len(text) {
+		return n
+	}
+	if n, err := strconv.ParseInt(string(text), 10, 64); err == nil {
+		return n
+	}
+	f, err := strconv.ParseFloat(string(text), 64)
+	if err != nil || !(math.Abs(f) < math.MaxInt64) {
+		d.fail(fmt.Errorf("%s is %.40q, not a 64-bit integer", what, string(text)))
+		return 0
+	}
+	return int64(f)
+}
+
+// setID takes hex of either case, which Jaeger may shorten by its leading
+// zeros, or base64.
+func (d *decoder) setID(id, text []byte) {
+	var buf [32]byte
+	var err error
+	clear(id)
+	switch {
+	case len(text) == base64.StdEncoding.EncodedLen(len(id)) && text[len(text)-1] == '=':
+		_, err = base64.StdEncoding.Decode(buf[:], text)
+		copy(id, buf[:])
+	case len(text) <= 2*len(id):
+		padded := append(append(buf[:0], "00000000000000000000000000000000"[:2*len(id)-len(text)]...), text...)
+		_, err = hex.Decode(id, padded)
+	default:
+		err = hex.ErrLength
+	}
+	if err != nil {
+		d.fail(fmt.Errorf("%.40q is not an id of %d bytes", string(text), len(id)))
+	}
+}
+
+func (d *decoder) addEvent(x spanEvent) {
+	if len(d.events) == maxItems || len(x.attrs) > maxItems {
+		d.fail(errItems)
+		return
+	}
+	d.events = append(d.events, x)
+}
+
+// collect returns a function that adds attributes to *attrs, up to one past the limit.
+func collect(attrs *map[string]string) func(key, value []byte) {
+	return func(key, value []byte) {
+		if *attrs == nil {
+			*attrs = map[string]string{}
+		}
+		if len(*attrs) <= maxItems {
+			(*attrs)[string(key)] = string(value)
+		}
+	}
+}
+
+// finish adds the span to the batch.
+func (d *decoder) finish(r *resource) error {
+	if e := d.e; e.Kind == 0 {
+		d.out.others = append(d.out.others, other{e.TraceID, e.Start, e.End})
+	} else {
+		if err := d.complete(r); err != nil {
+			return err
+		}
+		d.out.events = d.out.events[:len(d.out.events)+1]
+	}
+	if len(d.out.events)+len(d.out.others) >= d.limit {
+		return d.full()
+	}
+	return nil
+}
+
+func (d *decoder) complete(r *resource) (err error) {
+	e := d.e
+	for _, x := range d.events {
+		d.fail(e.AddSpanEvent(x.name, x.time, x.attrs))
+	}
+	if e.Start < 0 || e.End < e.Start || e.End == 0 {
+		d.fail(errors.New("its start and end times are missing or out of order"))
+	}
+	if d.fault != nil {
+		// The cause is not wrapped: unfinished JSON in an attribute is no cut-off file.
+		if errors.Is(d.fault, input.ErrLimit) {
+			return d.fault
+		}
+		return fmt.Errorf("%s span %x: %s", e.Kind, e.SpanID, d.fault.Error())
+	}
+	if e.Kind == event.Task {
+		e.Callback.Function = cmp.Or(e.Callback.Function, d.label)
+	}
+	if r.loop == nil {
+		if r.loop, err = d.loopOf(r); err != nil {
+			return err
+		}
+	}
+	if e.Loop = r.loop; d.loopID != "" || d.loopName != "" {
+		e.Loop, err = d.loops.variant(r.loop, d.loopID, d.loopName)
+	}
+	return err
+}
+
+// memo remembers values by text. It forgets them all when it grows large, so
+// that an input of ever new texts takes no more memory than any other.
+type memo[T any] struct {
+	values map[string]T
+	size   int
+}
+
+func (m *memo[T]) get(text []byte) (T, bool) {
+	v, ok := m.values[string(text)]
+	return v, ok
+}
+
+func (m *memo[T]) put(text string, v T) {
+	const budget, overhead, longest = 512 << 10, 64, 8 << 10
+	if len(text) > longest {
+		return
+	}
+	if m.size += len(text) + overhead; m.values == nil || m.size > budget {
+		m.values, m.size = map[string]T{}, 0
+	}
+	m.values[text] = v
+}
