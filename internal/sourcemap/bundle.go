@@ -1,11 +1,9 @@
 package sourcemap
 
 import (
-	"cmp"
 	"math"
 	"net/url"
 	"path/filepath"
-	"regexp"
 	"sort"
 	"strings"
 	"unicode/utf16"
@@ -109,53 +107,4 @@ func (b *bundle) path(source string) string {
 		return source
 	}
 	return filepath.Join(b.dir, filepath.FromSlash(source))
-}
-
-// How far back from a place its function's declaration is looked for, and how
-// much text on either side of a name tells a declaration from a use.
-const (
-	declarationReach = 32 << 10
-	nameContext      = 200
-)
-
-var (
-	keywordBefore = regexp.MustCompile(`\bfunction[\s*]+$`)
-	keywordAt     = regexp.MustCompile(`^(?:async\s+)?function[\s*]+`)
-	// An assigned function or arrow, or a method.
-	functionAfter = regexp.MustCompile(`^(?:\s*[=:]\s*(?:async\s*)?(?:function\b|(?:\([^()]*\)|[\w$]+)\s*=>)|\([^()]*\)\s*\{)`)
-)
-
-// functionName returns the original name of the function around an offset. A
-// map names tokens, not functions, so this finds the nearest declaration of the
-// generated name and takes the name of that token.
-func (b *bundle) functionName(name string, offset int) string {
-	if name == "" {
-		return ""
-	}
-	// The place may be the start of the declaration itself.
-	offset += len(keywordAt.FindString(b.text[offset:min(offset+nameContext, len(b.text))]))
-	start := max(offset-declarationReach, 0)
-	for end := min(offset+len(name), len(b.text)); ; {
-		i := strings.LastIndex(b.text[start:end], name)
-		if i < 0 {
-			return name
-		}
-		i += start
-		end = i
-		before, after := b.text[max(i-16, 0):i], b.text[i+len(name):min(i+len(name)+nameContext, len(b.text))]
-		if before != "" && inName(before[len(before)-1]) || after != "" && inName(after[0]) {
-			continue
-		}
-		if keywordBefore.MatchString(before) || functionAfter.MatchString(after) {
-			line, column := b.position(i)
-			if at := b.entry(line, column); at != b.entry(line, column-1) {
-				return cmp.Or(at.name, name)
-			}
-			return name
-		}
-	}
-}
-
-func inName(c byte) bool {
-	return c == '_' || c == '$' || c >= utf8.RuneSelf || '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'z'
 }

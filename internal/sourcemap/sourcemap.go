@@ -5,6 +5,7 @@ package sourcemap
 
 import (
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"github.com/looptrace/looptrace/instrument/event"
@@ -42,34 +43,81 @@ func (m *Maps) add(file string, text func() string) {
 
 // Original returns the place that p was generated from, with the function's
 // name as it was before minifying if the map has it. A place with no column is
-// taken to be at the start of its line. Callers should keep the result: a
-// look-up costs far more than reading a map entry.
+// taken to be at the start of its line or, in minified code, of its function.
+// Callers should keep the result: a look-up may search the bundle's text.
 func (m *Maps) Original(p event.Place) event.Place {
-	if p.Line <= 0 || p.File == "" || p.Runtime != "" {
-		return p
-	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.files[p.File] == nil {
-		m.add(p.File, func() string { return string(readFile(m.abs(p.File))) })
-	}
-	b := m.files[p.File]()
+	b := m.bundleOf(p)
 	if b == nil || p.Line > len(b.lines) {
 		return p
 	}
 	offset := b.offset(p.Line, max(p.Column-1, 0), m.ByteColumns)
+	if end := b.offset(p.Line, len(b.text), true); p.Column == 0 && end-offset > minifiedLine {
+		if found := slices.Collect(b.declarations(p.Function, offset, end)); len(found) == 1 {
+			offset = found[0]
+		} else if len(found) > 1 {
+			return p
+		}
+	}
 	at, ok := b.origin(offset)
 	if !ok {
 		return p
 	}
+	return event.Place{Function: b.functionName(p.Function, offset), File: m.file(b, at), Line: at.line, Column: at.column + 1}
+}
+
+// Complete maps a place whose line is already the original's, and whose file
+// and function are still the bundle's, as in goja's profiles. It picks the
+// function of that name that starts nearest above the line. If that does not
+// tell the file, it drops the line.
+func (m *Maps) Complete(p event.Place) event.Place {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	b := m.bundleOf(p)
+	if b == nil {
+		return p
+	}
+	var best origin
+	var bestOffset int
+	var several bool
+	for offset := range b.declarations(p.Function, 0, len(b.text)) {
+		if at, ok := b.origin(offset); ok && at.line <= p.Line {
+			several = several || best.line > 0 && at.source != best.source
+			if at.line > best.line {
+				best, bestOffset = at, offset
+			}
+		}
+	}
+	if best.line == 0 || several && p.Function == "" {
+		return event.Place{Function: p.Function, File: p.File}
+	}
+	return event.Place{Function: b.nameAt(p.Function, bestOffset), File: m.file(b, best), Line: p.Line}
+}
+
+// minifiedLine is the length past which a line is taken to hold many functions.
+const minifiedLine = 160
+
+func (m *Maps) bundleOf(p event.Place) *bundle {
+	if p.Line <= 0 || p.File == "" || p.Runtime != "" {
+		return nil
+	}
+	if m.files[p.File] == nil {
+		m.add(p.File, func() string { return string(readFile(m.abs(p.File))) })
+	}
+	return m.files[p.File]()
+}
+
+// file names the source of an entry, and notes its digest.
+func (m *Maps) file(b *bundle, at origin) string {
 	file := m.short(b.path(at.source))
 	if _, seen := m.digests[file]; !seen {
 		m.digests[file] = m.digest(b, at.source, file)
 	}
-	return event.Place{Function: b.functionName(p.Function, offset), File: file, Line: at.line, Column: at.column + 1}
+	return file
 }
 
-// Digest returns the [event.Digest] of a file that [Maps.Original] has named:
+// Digest returns the [event.Digest] of a file that m has mapped a place to:
 // that of the copy in the map or, failing that, of the file on disk. It returns
 // "" for any other file.
 func (m *Maps) Digest(file string) string {

@@ -111,3 +111,20 @@ func TestUnusableMapChangesNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestPlacesWithoutColumns(t *testing.T) {
+	m := &Maps{Dir: "testdata"}
+	p := at(read(t, "dist/app.js"), "function", `function (\w+)`, true)
+	p.Column = 0
+	if got, want := m.Original(p), (event.Place{Function: "scanRows", File: "src/search.ts", Line: 4, Column: 17}); got != want {
+		t.Errorf("a minified line maps to %+v, want %+v", got, want)
+	}
+	p.Line = 6
+	if got, want := m.Complete(p), (event.Place{Function: "scanRows", File: "src/search.ts", Line: 6}); got != want {
+		t.Errorf("a mapped line is completed to %+v, want %+v", got, want)
+	}
+	p.Function = "unknown"
+	if got, want := m.Complete(p), (event.Place{Function: "unknown", File: "dist/app.js"}); got != want {
+		t.Errorf("an unknown function is completed to %+v, want %+v", got, want)
+	}
+}
