@@ -149,7 +149,10 @@ func (l *Loop) drainRecord(kind recordKind, now int64) {
 }
 
 // EndDrain ends the checkpoint.
-func (l *Loop) EndDrain() {
+func (l *Loop) EndDrain() { l.EndDrainAt(time.Time{}) }
+
+// EndDrainAt is EndDrain for hosts that see the end only in hindsight.
+func (l *Loop) EndDrainAt(end time.Time) {
 	if !l.Draining() {
 		return
 	}
@@ -157,17 +160,18 @@ func (l *Loop) EndDrain() {
 		l.drain.depth--
 		return
 	}
-	l.endDrain()
+	l.endDrain(end)
 	if l.drain.ownsTurn {
 		l.End()
 	}
 }
 
-func (l *Loop) endDrain() {
+func (l *Loop) endDrain(end time.Time) {
 	d := &l.drain
 	now := d.began
-	// A host that reports every job has just run none, which took no time.
-	if d.jobs > 0 || !l.info.Sees.Has(event.SeesJobTimes) || l.info.Caveats != nil && l.info.Caveats[event.SeesJobs] != "" {
+	if !end.IsZero() {
+		now = max(int64(end.Sub(l.rec.epoch)), d.began, d.jobBegan)
+	} else if d.jobs > 0 || !l.seesEveryJob { // A drain with no job took no time.
 		now = l.rec.now()
 	}
 	l.live.drainBegan.Store(0)

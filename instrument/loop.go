@@ -70,6 +70,8 @@ type Loop struct {
 	opts LoopOptions
 	ids  stitch.IDs
 
+	seesEveryJob bool
+
 	in      writer
 	task    int64
 	turns   int // calls of Begin that have not ended
@@ -124,6 +126,7 @@ func (r *Recorder) NewLoop(opts LoopOptions) *Loop {
 		Host: opts.Host, Engine: opts.Engine, Sees: opts.Sees | event.SeesTasks, Caveats: maps.Clone(opts.Caveats),
 		Frame: opts.Frame, KeptOver: r.keepOver,
 	}
+	l.seesEveryJob = opts.Sees.Has(event.SeesJobTimes) && opts.Caveats[event.SeesJobs] == ""
 	l.in = newWriter()
 	l.out.ring = l.in.ring
 	r.mu.Lock()
@@ -217,7 +220,7 @@ func (l *Loop) End() {
 		return
 	}
 	if l.drain.depth > 0 {
-		l.endDrain()
+		l.endDrain(time.Time{})
 	}
 	now := l.rec.now()
 	l.live.began.Store(0)

@@ -93,6 +93,10 @@ func New(loop *event.Loop, opts Options, emit func(*event.Event)) *Stitcher {
 // Join sets the context of the turn that is running, or that comes next.
 func (s *Stitcher) Join(c Context) { s.turn.Context = c }
 
+// Rested says that nothing was waiting at this time, so that a busy stretch
+// starts no earlier.
+func (s *Stitcher) Rested(at int64) { s.past.stretch = at }
+
 // Add takes the next event, and changes it. A turn's inner events come first
 // and its Task last, all with the same nonzero Task number; turns come in the
 // order in which they ran. Segments are the Stitcher's to make.
