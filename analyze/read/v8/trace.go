@@ -1,0 +1,412 @@
+package v8
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-faster/jx"
+
+	"github.com/looptrace/looptrace/analyze/read/input"
+)
+
+// kind is what a trace event means to us. Of two slices that begin and end
+// together, the one with the lesser kind is the outer one.
+type kind uint8
+
+const (
+	ignored kind = iota
+
+	// Chromium.
+	runTask
+	commitLoad
+	timerFire
+	animationFrame
+	idleCallback
+	dispatch
+	rendering
+	evaluate
+	evaluateModule
+	functionCall
+	timerInstall
+	frameRequest
+	idleRequest
+	firstPaint
+
+	// Node.
+	runTimers
+	checkImmediate
+	timerCallback
+	immediateCallback
+	ioCallback
+	httpCallback
+	rejected
+	handled
+
+	// Both.
+	microtasks
+	tick
+	promiseJob
+	collector
+	interrupt
+
+	// These describe a thread, a page or a profile, and make no slice.
+	threadName
+	created
+	nodeVersion
+	environment
+	atExit
+	frames
+	profileStart
+	profileChunk
+)
+
+var kinds = map[string]kind{
+	"RunTask": runTask, "ThreadControllerImpl::RunTask": runTask, "CommitLoad": commitLoad,
+	"TimerFire": timerFire, "FireAnimationFrame": animationFrame, "FireIdleCallback": idleCallback,
+	"EventDispatch": dispatch, "XHRLoad": dispatch, "XHRReadyStateChange": dispatch, "HandlePostMessage": dispatch,
+	"RunPostTaskCallback": dispatch,
+	"ParseHTML":           rendering, "ParseAuthorStyleSheet": rendering, "UpdateLayoutTree": rendering,
+	"Layout": rendering, "Paint": rendering,
+	"EvaluateScript": evaluate, "v8.evaluateModule": evaluateModule, "FunctionCall": functionCall,
+	"TimerInstall": timerInstall, "RequestAnimationFrame": frameRequest, "RequestIdleCallback": idleRequest,
+	"firstContentfulPaint":    firstPaint,
+	"TracingStartedInBrowser": frames, "FrameCommittedInBrowser": frames, "ProcessReadyInBrowser": frames,
+	"Profile": profileStart, "ProfileChunk": profileChunk,
+
+	"RunTimers": runTimers, "CheckImmediate": checkImmediate, "Timeout_CALLBACK": timerCallback,
+	"Immediate_CALLBACK": immediateCallback, "TickObject_CALLBACK": tick, "PROMISE_CALLBACK": promiseJob,
+	"Microtask_CALLBACK": promiseJob, "rejections": rejected,
+	"HTTPINCOMINGMESSAGE_CALLBACK": httpCallback, "HTTPCLIENTREQUEST_CALLBACK": httpCallback,
+	"PROMISE": created, "TickObject": created, "Timeout": created, "Immediate": created,
+	"version": nodeVersion, "Environment": environment, "AtExit": atExit,
+
+	"RunMicrotasks": microtasks, "MinorGC": collector, "MajorGC": collector,
+	"V8.InvokeApiInterruptCallbacks": interrupt, "thread_name": threadName,
+}
+
+func kindOf(name []byte) kind {
+	k := kinds[string(name)]
+	if k == ignored && bytes.HasSuffix(name, []byte("_CALLBACK")) {
+		return ioCallback
+	}
+	return k
+}
+
+// slice is a stretch of time on one thread, or a moment.
+type slice struct {
+	start, end instant
+	// n is the job count of microtasks, the CPU time of a runTask or a loop
+	// phase, or the delay of a timerInstall. It is negative if unknown.
+	n int64
+	// id pairs a request with its callback.
+	id    uint32
+	place placeID
+	kind  kind
+	// open is set if the slice never ended, and repeats on an interval's timerInstall.
+	open, repeats bool
+}
+
+func (s slice) length() instant { return s.end - s.start }
+
+type threadID struct{ pid, tid int }
+
+// thread is what is kept of one thread's events.
+type thread struct {
+	threadID
+	name    string
+	slices  []slice
+	begun   map[kind][]int // slices that await their end, innermost last
+	orphans []slice        // ends with no beginning, which may lie in an earlier file
+	profile *profile
+	// first and last bound its events.
+	first, last instant
+
+	// Node.
+	gap                 gap
+	script              string
+	started, ended      bool // its Environment
+	exited              bool
+	rejections          bool // the category was on
+	handled             int
+	continues, isNodeJS bool
+}
+
+// trace is one file of trace events.
+type trace struct {
+	r           *Reader
+	name        string
+	count       int
+	cut         bool
+	first, last instant
+	began       time.Time // by the wall clock, if the file says
+	threads     map[threadID]*thread
+	// pages has the address of what each of the page's processes shows.
+	pages    map[int]string
+	profiles map[profileID]*profile
+	// node is set if Node wrote it, and drains if v8.execute was on.
+	node, drains bool
+
+	event, args jx.Decoder
+}
+
+type profileID struct {
+	pid int
+	id  string
+}
+
+func newTrace(r *Reader, name string) *trace {
+	return &trace{r: r, name: name, first: math.MaxInt64, threads: map[threadID]*thread{}, pages: map[int]string{}, profiles: map[profileID]*profile{}}
+}
+
+func (t *trace) readMetadata(d *jx.Decoder, in *meter) error {
+	return object(d, func(d *jx.Decoder, key []byte) error {
+		if string(key) != "startTime" {
+			return in.skip(d)
+		}
+		s, err := text(d)
+		if began, bad := time.Parse(time.RFC3339, s); bad == nil && began.Year() > 2000 && began.Year() < 2096 {
+			t.began = began
+		}
+		return err
+	})
+}
+
+func (t *trace) readEvents(d *jx.Decoder, in *meter) error {
+	return d.Arr(func(d *jx.Decoder) error {
+		in.reset()
+		raw, err := d.Raw()
+		if err != nil {
+			return err
+		}
+		var h header
+		if err := t.readHeader(raw, &h); err != nil {
+			return err
+		}
+		t.count++
+		if h.kind == ignored {
+			return nil
+		}
+		return t.add(&h)
+	})
+}
+
+// header is a trace event whose arguments are not decoded yet.
+type header struct {
+	threadID
+	kind      kind
+	phase     byte
+	ts, dur   instant
+	tts, tdur instant // on the thread's CPU clock
+	id, args  []byte
+}
+
+// readHeader stops at the name of an event that we have no use for.
+func (t *trace) readHeader(raw []byte, h *header) error {
+	d := &t.event
+	d.ResetBytes(raw)
+	fields, err := d.ObjIter()
+	if err != nil {
+		return errors.New("a trace event is not an object")
+	}
+	h.tdur = -1
+	for err == nil && fields.Next() {
+		var s []byte
+		switch string(fields.Key()) {
+		case "name":
+			s, err = d.StrBytes()
+			if h.kind = kindOf(s); h.kind == ignored {
+				t.drains = t.drains || bytes.HasPrefix(s, []byte("V8.BytecodeBudget"))
+				return err
+			}
+		case "ph":
+			if s, err = d.StrBytes(); len(s) > 0 {
+				h.phase = s[0]
+			}
+		case "pid":
+			h.pid, err = integer(d)
+		case "tid":
+			h.tid, err = integer(d)
+		case "ts":
+			h.ts, err = micros(d)
+		case "dur":
+			h.dur, err = micros(d)
+		case "tts":
+			h.tts, err = micros(d)
+		case "tdur":
+			h.tdur, err = micros(d)
+		case "id":
+			h.id, err = d.Raw()
+		case "args":
+			h.args, err = d.Raw()
+		default:
+			err = d.Skip()
+		}
+	}
+	return cmp.Or(err, fields.Err())
+}
+
+func (t *trace) add(h *header) error {
+	th := t.threads[h.threadID]
+	if th == nil {
+		if len(t.threads) >= input.MaxLoops {
+			return pastLimit("more than %d threads", input.MaxLoops)
+		}
+		th = &thread{threadID: h.threadID, first: math.MaxInt64, begun: map[kind][]int{}}
+		t.threads[h.threadID] = th
+	}
+	if h.kind == profileStart || h.kind == profileChunk {
+		return t.addProfile(th, h)
+	}
+	a := arguments{count: -1}
+	if err := t.readArguments(h, &a); err != nil {
+		return err
+	}
+	s := slice{start: h.ts, end: h.ts + max(h.dur, 0), n: h.tdur, kind: h.kind}
+	if h.phase != 'M' {
+		th.first, th.last = min(th.first, s.start), max(th.last, s.end)
+		t.first, t.last = min(t.first, s.start), max(t.last, s.end)
+	}
+	if h.kind >= runTimers && h.kind <= handled || h.kind == tick || h.kind == promiseJob || h.kind == environment {
+		t.node, th.isNodeJS = true, true
+	}
+	if h.kind >= threadName {
+		t.describe(th, h, &a)
+		return nil
+	}
+	switch h.kind {
+	case microtasks:
+		s.n, t.drains = int64(a.count), true
+	case rejected:
+		th.rejections = true
+		if a.handled > th.handled {
+			s.kind = handled
+		}
+		th.handled = a.handled
+	case timerInstall:
+		s.n, s.repeats = int64(min(max(a.timeout, 0), math.MaxInt32))*ms, a.repeats
+	case evaluate:
+		a.at.line, a.at.column = max(a.at.line, 1), 0
+	default:
+	}
+	s.id, s.place = a.frame*31+uint32(a.id), t.r.places.intern(a.at)
+	if th.isNodeJS {
+		th.gap.see(&s, h)
+	}
+	th.add(s, h.phase)
+	return t.r.keep(1)
+}
+
+func (th *thread) add(s slice, phase byte) {
+	switch phase {
+	case 'E', 'e':
+		if !th.end(s) {
+			th.orphans = append(th.orphans, s)
+		}
+		return
+	case 'B', 'b':
+		s.open, s.n = true, -1
+		th.begun[s.kind] = append(th.begun[s.kind], len(th.slices))
+	}
+	// Chromium reports most tasks twice, one inside the other.
+	if n := len(th.slices); n > 0 && s.kind == runTask && !s.open {
+		if outer := th.slices[n-1]; outer.kind == runTask && outer.start <= s.start && s.end <= outer.end {
+			return
+		}
+	}
+	th.slices = append(th.slices, s)
+}
+
+// end closes the innermost open slice of the same kind, if there is one.
+func (th *thread) end(e slice) bool {
+	begun := th.begun[e.kind]
+	if len(begun) == 0 {
+		return false
+	}
+	s := &th.slices[begun[len(begun)-1]]
+	th.begun[e.kind] = begun[:len(begun)-1]
+	s.end, s.open, s.place = max(e.start, s.start), false, cmp.Or(s.place, e.place)
+	if s.kind == microtasks {
+		s.n = e.n
+	}
+	return true
+}
+
+func (t *trace) describe(th *thread, h *header, a *arguments) {
+	switch h.kind {
+	case threadName:
+		th.name = a.name
+	case created:
+		if h.phase == 'b' && th.gap.created == 0 {
+			th.gap.created = h.ts
+		}
+	case nodeVersion:
+		t.node = t.node || a.node
+	case atExit:
+		th.exited = true
+	case environment:
+		if h.phase == 'e' {
+			th.ended = true
+			break
+		}
+		th.started, th.script = true, a.script
+		for _, word := range strings.FieldsFunc(strings.Join(a.flags, " "), func(r rune) bool { return strings.ContainsRune(" ,=", r) }) {
+			switch word {
+			case "node", "node.promises", "node.promises.rejections", "--trace-events-enabled":
+				th.rejections = true
+			case "v8.execute":
+				t.drains = true
+			}
+		}
+	case frames:
+		for _, f := range a.frames {
+			if was, ok := t.pages[f.pid]; f.pid != 0 && (!ok || !f.child && f.url != "" || was == "about:blank") {
+				t.pages[f.pid] = fileOf(f.url)
+			}
+		}
+	default:
+	}
+}
+
+// sorted returns the threads in a fixed order.
+func (t *trace) sorted() []*thread {
+	return slices.SortedFunc(maps.Values(t.threads), func(a, b *thread) int {
+		return cmp.Or(cmp.Compare(a.pid, b.pid), cmp.Compare(a.tid, b.tid))
+	})
+}
+
+// settle ends the open slices at last, and puts outer slices before inner ones.
+func (th *thread) settle(last instant) {
+	for i := range th.slices {
+		if s := &th.slices[i]; s.open {
+			s.end = max(last, s.start)
+		}
+	}
+	slices.SortStableFunc(th.slices, func(a, b slice) int {
+		if a.start != b.start {
+			return cmp.Compare(a.start, b.start)
+		}
+		return cmp.Or(cmp.Compare(b.end, a.end), cmp.Compare(a.kind, b.kind))
+	})
+}
+
+// within returns the leading slices that begin before end.
+func within(sorted []slice, end instant) []slice {
+	n := 0
+	for n < len(sorted) && sorted[n].start < end {
+		n++
+	}
+	return sorted[:n]
+}
+
+func (t *trace) loops() ([]*recording, error) {
+	if t.node {
+		return t.nodeLoops()
+	}
+	return t.pageLoops()
+}
