@@ -48,9 +48,9 @@ type Engine[V any] interface {
 	// records a reentrant drain with its depth and stack.
 	Drain()
 	// CheckRejections takes the promises that were rejected since the last
-	// check and still have no handler, records one rejection check, even an
-	// empty one, and then calls host.Unhandled for each, in order. The check's
-	// counts include host.Candidates and host.Jobs.
+	// check and still have no handler, calls host.Unhandled for each, in order,
+	// and then host.Checked. It records one rejection check, even an empty one,
+	// which includes what host.Checked and host.Jobs return.
 	CheckRejections()
 	// Jobs returns the length of the engine's job queue and its first function,
 	// or 0 and nil if it cannot tell. It is called between turns, so it must be
@@ -187,8 +187,9 @@ type Callbacks[V any] interface {
 	// records each. Jobs counts those that are queued.
 	RunJobs()
 	Jobs() int
-	// Candidates counts the rejected Go promises that the next check covers.
-	Candidates() int
+	// Checked ends a rejection check. It returns how many rejected Go promises
+	// the check took, and all the rejections that the host reported in it.
+	Checked() (candidates int, reports []event.Error)
 
 	// Unhandled takes a candidate from CheckRejections. The info has Type,
 	// Message and Stack (where it was thrown or rejected), and in Promise its
