@@ -1,0 +1,158 @@
+package loop
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"reflect"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/looptrace/looptrace/instrument"
+	"github.com/looptrace/looptrace/instrument/event"
+)
+
+const (
+	// loopSight is what the loop shows with any engine, and plainSight what it
+	// shows as well with none.
+	loopSight  = event.SeesWaits | event.SeesTimers | event.SeesHandles | event.SeesExceptions | event.SeesRejections
+	plainSight = event.SeesDrains | event.SeesJobs | event.SeesJobTimes | event.SeesNesting | event.SeesRejectionChecks | event.SeesQueue
+
+	maxWaiters = 16
+	maxHandles = 100
+)
+
+func (l *Loop) describe(opts instrument.LoopOptions, more event.Sight) instrument.LoopOptions {
+	opts.Host = cmp.Or(opts.Host, "looptrace")
+	opts.Sees |= loopSight | more
+	opts.Frame, opts.Waiting = l.rules.Frame, l.waiting
+	return opts
+}
+
+// noteOutcome records how the turn ends, if that is not by a full drain.
+func (l *Loop) noteOutcome() {
+	switch l.reason() {
+	case "":
+		l.noteJobsLeft()
+	case event.ReasonDone, event.ReasonExit, event.ReasonError:
+	default:
+		l.trace.Interrupted()
+	}
+}
+
+func (l *Loop) noteJobsLeft() {
+	n, next := l.engine.Jobs()
+	if l.jobs.len() > 0 {
+		n, next = n+l.jobs.len(), l.jobs.first().place
+	}
+	l.trace.JobsLeft(n, next)
+}
+
+// waiting returns the tasks that are most overdue. The watchdog calls it.
+func (l *Loop) waiting() []event.Waiter {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := l.now()
+	var late []event.Waiter
+	for _, q := range append([]*queue{&l.posted, &l.immediates, &l.frames}, l.timers.queues...) {
+		for t, n := q.head, 0; t != nil && t.due < now && n < maxWaiters; t, n = t.next, n+1 {
+			late = append(late, event.Waiter{
+				Source: t.Source, Callback: deref(t.Callback), ScheduledAt: deref(t.ScheduledAt), Late: time.Duration(now - t.due),
+			})
+		}
+	}
+	slices.SortStableFunc(late, func(a, b event.Waiter) int { return cmp.Compare(b.Late, a.Late) })
+	return late[:min(len(late), maxWaiters)]
+}
+
+// handles returns what keeps the loop alive, like with like. It needs l.mu.
+func (l *Loop) handles() []event.Handle {
+	if l.trace == nil {
+		return nil
+	}
+	var handles []event.Handle
+	index := map[event.Handle]int{}
+	for _, q := range l.allQueues() {
+		for t := q.head; t != nil; t = t.next {
+			key := event.Handle{Source: t.Source, Callback: deref(t.Callback), ScheduledAt: deref(t.ScheduledAt)}
+			switch i, seen := index[key]; {
+			case t.unref:
+			case seen:
+				handles[i].Count = max(handles[i].Count, 1) + 1
+			case len(handles) < maxHandles:
+				index[key], key.Delay = len(handles), q.delay
+				handles = append(handles, key)
+			}
+		}
+	}
+	return handles
+}
+
+func deref(p *event.Place) event.Place {
+	if p == nil {
+		return event.Place{}
+	}
+	return *p
+}
+
+// placeOf returns where the Go function f is defined.
+func (l *Loop) placeOf(f any) *event.Place {
+	if l.trace == nil {
+		return nil
+	}
+	return placeAt(reflect.ValueOf(f).Pointer() + 1) // Like a return address, which is one past.
+}
+
+// caller returns the line that is skip calls above the one that asks.
+func (l *Loop) caller(skip int) *event.Place {
+	var pc [1]uintptr
+	if l.trace == nil || runtime.Callers(skip+2, pc[:]) == 0 {
+		return nil
+	}
+	return placeAt(pc[0])
+}
+
+// places interns the places of Go code, which are as few as the program's lines.
+var places sync.Map
+
+func placeAt(pc uintptr) *event.Place {
+	p, ok := places.Load(pc)
+	if !ok {
+		frame, _ := runtime.CallersFrames([]uintptr{pc}).Next()
+		p, _ = places.LoadOrStore(pc, new(placeOfFrame(frame)))
+	}
+	return p.(*event.Place)
+}
+
+var workDir = sync.OnceValue(func() string {
+	dir, _ := os.Getwd()
+	return filepath.ToSlash(dir) + "/"
+})
+
+func placeOfFrame(f runtime.Frame) event.Place {
+	return event.Place{Function: f.Function, File: strings.TrimPrefix(f.File, workDir()), Line: f.Line, Runtime: event.Go}
+}
+
+var ownFrames = reflect.TypeFor[Loop]().PkgPath() + "."
+
+// goStack returns the frames of the running callback, without those of the
+// runtime, of this package, and of whoever runs the loop.
+func goStack() (stack event.Stack) {
+	var pcs [instrument.MaxFrames]uintptr
+	frames := runtime.CallersFrames(pcs[:runtime.Callers(2, pcs[:])])
+	for more := true; more; {
+		var f runtime.Frame
+		f, more = frames.Next()
+		name, own := strings.CutPrefix(f.Function, ownFrames)
+		if own && name == "(*Loop).guard" {
+			break
+		}
+		if !own && !strings.HasPrefix(name, "runtime.") {
+			stack = append(stack, placeOfFrame(f))
+		}
+	}
+	return stack
+}
