@@ -1,0 +1,68 @@
+package node
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+//go:embed preload/*.cjs
+var preloadFiles embed.FS
+
+const installPrefix = "looptrace-preload-"
+
+// install writes the preload to a folder named after its contents, and returns
+// its entry file. The folder stays: a process that outlives the recording
+// passes NODE_OPTIONS on, and Node does not start if a preload is missing.
+func install() (string, error) {
+	names, _ := fs.Glob(preloadFiles, "preload/*")
+	texts, sum := map[string][]byte{}, sha256.New()
+	for _, name := range names {
+		text, _ := preloadFiles.ReadFile(name)
+		texts[filepath.Base(name)] = text
+		sum.Write(text)
+	}
+	temp, err := filepath.Abs(os.TempDir())
+	if err != nil {
+		return "", err
+	}
+	dir := filepath.Join(temp, fmt.Sprintf("%s%d-%x", installPrefix, os.Getuid(), sum.Sum(nil)[:6]))
+	if err := os.Mkdir(dir, 0o755); err != nil && !os.IsExist(err) {
+		return "", err
+	}
+	if info, err := os.Lstat(dir); err != nil || !info.IsDir() || !onlyOurs(info) {
+		return "", fmt.Errorf("%s is not a folder that only you can write to: remove it, or set TMPDIR", dir)
+	}
+	// A child that drops its privileges must still be able to read it.
+	if err := os.Chmod(dir, 0o755); err != nil {
+		return "", err
+	}
+	for name, text := range texts {
+		if err := place(filepath.Join(dir, name), text); err != nil {
+			return "", err
+		}
+	}
+	return filepath.Join(dir, "preload.cjs"), nil
+}
+
+// place writes a file so that another recording never sees half of it.
+func place(path string, text []byte) error {
+	if have, _ := os.ReadFile(path); bytes.Equal(have, text) {
+		return nil
+	}
+	f, err := os.CreateTemp(filepath.Dir(path), "new")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(f.Name())
+	_, err = f.Write(text)
+	if err := errors.Join(err, f.Chmod(0o644), f.Close()); err != nil {
+		return err
+	}
+	return os.Rename(f.Name(), path)
+}

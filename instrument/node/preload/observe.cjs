@@ -1,0 +1,272 @@
+// Connects Node's hooks to the turns of this thread's loop.
+'use strict';
+const { AsyncResource, createHook, executionAsyncResource } = require('node:async_hooks');
+const { PerformanceObserver, performance } = require('node:perf_hooks');
+const { types } = require('node:util');
+const { promiseHooks } = require('node:v8');
+const { BroadcastChannel, threadId } = require('node:worker_threads');
+const { KEY, Turn, Source, Word, Shared, State, clock, askStamp, ringBell } = require('./wire.cjs');
+const turns = require('./turns.cjs');
+const { stack, siteNamed, stampedSite, pending, liveTimers, watchTimers } = require('./places.cjs');
+
+/** @typedef {import('./places.cjs').Timer} Timer */
+/**
+ * What executionAsyncResource() returns, as far as it is used here.
+ * @typedef {{ type?: unknown, callback?: unknown, _onImmediate?: Function,
+ *   socket?: { parser?: { incoming?: { method?: string, url?: string, originalUrl?: string } } } }} Resource
+ */
+
+const { words, turn, send, begin, mark, beginJob, beginTick, endJob, endCallback } = turns;
+const { DEPTH } = Word;
+const SAMPLE_FRAMES = 100, MAX_TIMERS = 16, MAX_TEXT = 8000, EXIT_LIMIT_MS = 2000;
+const STALL_MS = 80, CENSUS_EVERY_MS = 200;
+
+/** @type {Int32Array} */
+let shared;
+let inCallback = true;
+/** The HTTP parser that the open turn serves. @type {Resource | undefined} */
+let parser;
+
+// A timer's start is on libuv's clock, which counts whole milliseconds from an origin that Node keeps to itself.
+let Timeout = Object.constructor, timerOrigin = -Infinity;
+for (let i = 0; i < 3; i++) {
+  const now = Math.floor(clock()), timer = /** @type {Timer} */ (setTimeout(() => {}, 1));
+  Timeout = timer.constructor;
+  timerOrigin = Math.max(timerOrigin, now - timer._idleStart);
+  clearTimeout(timer);
+}
+const immediate = setImmediate(() => {}), Immediate = immediate.constructor;
+clearImmediate(immediate);
+
+/** @param {Timer} timer */
+const dueAt = timer => timerOrigin + timer._idleStart + Math.trunc(timer._idleTimeout) || 0;
+/** @param {unknown} callback */
+const nameOf = callback => typeof callback === 'function' ? callback.name : '';
+
+function before() {
+  if (words[DEPTH] > 0) return void words[DEPTH]++;
+  const resource = /** @type {Resource} */ (executionAsyncResource()), kind = resource.constructor;
+  if (kind === Object && 'args' in resource) return beginTick();
+  if (kind === AsyncResource) return beginJob(); // queueMicrotask
+  words[DEPTH] = 1;
+  inCallback = true;
+  const now = clock();
+  // The parser reports one request in several callbacks, and Node drains only after the last.
+  if (resource === parser && turn[Turn.JOBS] === 0 && (now - turn[Turn.LAST] < 0.02 || turns.slept() === 0)) return;
+  parser = undefined;
+  if (kind === Timeout) {
+    const timer = /** @type {Timer} */ (resource), site = stampedSite(timer);
+    begin(timer._repeat ? Source.INTERVAL : Source.TIMER, site || siteNamed(nameOf(timer._onTimeout)), now);
+    // Nobody waits for Node's housekeeping.
+    if (site || timer.hasRef()) turn[Turn.DUE] = dueAt(timer);
+    turn[Turn.DELAY] = timer._idleTimeout || 0;
+    if (!timer._repeat) pending.delete(timer);
+  } else if (kind === Immediate) {
+    begin(Source.IMMEDIATE, stampedSite(resource) || siteNamed(nameOf(resource._onImmediate)), now);
+  } else {
+    const { type } = resource;
+    if (type === 'HTTPINCOMINGMESSAGE' || type === 'HTTPCLIENTREQUEST') parser = resource;
+    begin(Source.IO, siteNamed(parser ? type : nameOf(kind)), now);
+  }
+}
+
+function after() {
+  if (words[DEPTH] !== 1 || !inCallback) return endJob();
+  inCallback = false;
+  endCallback();
+}
+
+/** Starts the hooks, and returns the function that stops them. */
+function startHooks() {
+  const stopJobs = promiseHooks.createHook({ before: beginJob, after: endJob });
+  const options = { before, after, trackPromises: false }, hook = createHook(options);
+  // Before trackPromises, an async hook tracks every promise at several times the cost, and sets
+  // that up through this function. If it no longer does, jobs cost more and count the same.
+  const { createHook: original } = promiseHooks;
+  promiseHooks.createHook = () => () => {};
+  hook.enable();
+  promiseHooks.createHook = original;
+  // No hook runs around the main script. The first tick shows that it has ended.
+  process.nextTick(() => {
+    turn[Turn.JOBS] -= Number(!inCallback);
+    turn[Turn.TICKS] -= Number(!inCallback);
+    words[DEPTH] = 1;
+  });
+  return () => {
+    stopJobs();
+    hook.disable();
+  };
+}
+
+/** @param {import('node:perf_hooks').PerformanceEntry[]} entries */
+function sendCollections(entries) {
+  const origin = clock() - performance.now();
+  const gc = entries.filter(entry => entry.duration >= 0.5).map(entry => ({ at: origin + entry.startTime, length: entry.duration }));
+  if (gc.length > 0) send({ gc });
+}
+
+/** Returns the timers that are due first. @param {(timer: Timer) => boolean} wanted */
+function listTimers(wanted) {
+  return [...liveTimers()].filter(wanted).sort((a, b) => dueAt(a) - dueAt(b)).slice(0, MAX_TIMERS)
+    .map(timer => ({ site: stampedSite(timer), due: dueAt(timer), delay: timer._idleTimeout, repeats: Boolean(timer._repeat) }));
+}
+
+let censusAt = 0, waitingAt = 0;
+
+/** Says what keeps an idle loop alive. A signal may end the process with no chance to ask then. @param {number} now */
+function census(now) {
+  const { _getActiveHandles } = /** @type {{ _getActiveHandles?: () => { _isStdio?: boolean }[] }} */ (process);
+  // Standard output and error are listed once they have been used, but keep nothing alive.
+  const stdio = _getActiveHandles?.().filter(handle => handle._isStdio).length ?? 0;
+  const io = process.getActiveResourcesInfo().filter(type => type !== 'Timeout').length - stdio;
+  send({ census: { io, timers: listTimers(timer => timer.hasRef()) } });
+  censusAt = now + Math.max(CENSUS_EVERY_MS, 500 * (clock() - now));
+}
+
+/** @param {number} now */
+function sample(now) {
+  const frames = stack(SAMPLE_FRAMES), age = now - turn[Turn.START];
+  const waiting = age >= STALL_MS && now >= waitingAt
+    ? listTimers(timer => dueAt(timer) < now && !(timer._repeat && dueAt(timer) === turn[Turn.DUE])) : undefined;
+  if (waiting) waitingAt = now + Math.max(STALL_MS, 50 * (clock() - now));
+  const request = parser?.socket?.parser?.incoming;
+  const detail = request?.method ? `${request.method} ${String(request.originalUrl ?? request.url).slice(0, 200)}` : undefined;
+  const cpuWait = turn[Turn.CPU_WAIT] += turns.takeCPUWait(now);
+  const late = (askStamp(now) - words[Word.ASKED]) | 0;
+  send({ sample: { at: now, late, cpuWait, jobs: turn[Turn.JOBS], inDrain: !inCallback, stack: frames, waiting, detail } });
+  turn[Turn.OVERHEAD] += clock() - now;
+  return frames.some(frame => frame.file && !frame.file.startsWith('node:'));
+}
+
+/** The watchdog interrupts the thread to run this, wherever it is. */
+function probe() {
+  let hit = false;
+  try {
+    if (turns.isWriting() || words[Word.ENDED]) return;
+    const now = clock();
+    if (turn[Turn.NUMBER] !== 0 && turns.slept() === 0) {
+      hit = sample(now);
+    } else if (stack(8).length === 0) {
+      turns.close();
+      parser = undefined;
+      words[DEPTH] = 0;
+      words[Word.BEAT]++;
+      if (now >= censusAt) census(now);
+    } else if (!inCallback && words[DEPTH] > 0) {
+      mark();
+    }
+  } finally {
+    words[Word.MISSED] = hit ? 0 : words[Word.MISSED] + 1;
+    words[Word.ASKED] = 0;
+  }
+}
+
+/** @type {WeakMap<object, number>} */
+const rejected = new WeakMap();
+let rejections = 0, justRejected = false;
+
+/** @param {'uncaught' | 'rejection'} kind @param {unknown} error @param {number} [promise] */
+function sendError(kind, error, promise) {
+  let [type, message, trace] = ['', '', ''];
+  try {
+    if (types.isNativeError(error)) [type, message, trace] = [error.name, error.message, error.stack ?? ''].map(text => String(text).slice(0, MAX_TEXT));
+    else message = Object(error) === error ? `a value of type ${typeof error}` : String(error).slice(0, MAX_TEXT);
+  } catch {
+    // A getter threw.
+  }
+  mark();
+  send({ error: { kind, at: clock(), type, message, trace, promise } });
+}
+
+/** Tells the watchdog something. A channel that stayed open would hear the other threads too. @param {object} message */
+function announce(message) {
+  const channel = new BroadcastChannel(KEY);
+  channel.postMessage(message);
+  channel.close();
+  ringBell(shared);
+}
+
+/** Ends the recording, and waits until the watchdog has sent it and left the inspector. @param {string} reason */
+function finish(reason) {
+  if (words[DEPTH] > 0) mark();
+  words[Word.ENDED] = 1;
+  turns.close();
+  send({ exit: reason });
+  Atomics.store(words, Word.ENDED, 2);
+  ringBell(shared);
+  if (shared[Shared.STATE] !== State.OFF) Atomics.wait(words, Word.ENDED, 2, EXIT_LIMIT_MS);
+}
+
+/**
+ * Records this thread's loop.
+ * @param {Int32Array} processWords @param {import('node:worker_threads').Worker} [watchdog]
+ */
+function observe(processWords, watchdog) {
+  shared = processWords;
+  const cpuWait = turns.start(shared);
+  send({ loop: { timers: Number.isFinite(timerOrigin), cpuWait, stacks: process.features.inspector } });
+  const collections = new PerformanceObserver(list => {
+    if (turn[Turn.SOURCE] === Source.IMMEDIATE && !turn[Turn.JOBS] && !stampedSite(executionAsyncResource())) turn[Turn.SOURCE] = Source.OURS;
+    sendCollections(list.getEntries());
+    if (shared[Shared.STATE] === State.OFF) stop();
+  });
+  collections.observe({ type: 'gc' });
+  const stopHooks = startHooks();
+  let on = true, failed = false;
+  const stop = () => {
+    if (!on) return;
+    on = false;
+    stopHooks();
+    collections.disconnect();
+  };
+
+  /** @param {string | symbol} name @param {unknown} first @param {unknown} second */
+  function see(name, first, second) {
+    if (name === 'unhandledRejection') {
+      rejected.set(Object(second), ++rejections);
+      sendError('rejection', first, rejections);
+    } else if (name === 'rejectionHandled') {
+      mark();
+      send({ error: { kind: 'handled_late', at: clock(), promise: rejected.get(Object(first)) } });
+    } else if (name === 'uncaughtExceptionMonitor') {
+      if (!justRejected || second !== 'unhandledRejection') sendError('uncaught', first);
+      failed = !process.listenerCount('uncaughtException') && !process.hasUncaughtExceptionCaptureCallback();
+    } else if (name === 'SIGINT' || name === 'SIGTERM') {
+      send({ signal: name });
+      ringBell(shared);
+    } else if (name === 'worker') {
+      const worker = /** @type {import('node:worker_threads').Worker} */ (first), child = worker.threadId;
+      announce({ child, parent: threadId });
+      worker.once('exit', () => announce({ gone: child }));
+    } else if (name === 'exit') {
+      sendCollections(collections.takeRecords());
+      stop();
+      finish(failed ? 'error' : words[DEPTH] > 0 ? 'exit' : 'done');
+    }
+    justRejected = name === 'unhandledRejection';
+  }
+
+  // A listener would change what Node does about a rejection, so the events are watched as they are emitted.
+  const prototype = Object.getPrototypeOf(process), emitter = Object.getPrototypeOf(prototype);
+  Object.defineProperty(prototype, 'emit', {
+    configurable: true, writable: true,
+    /** @param {string | symbol} name @param {unknown} first @param {unknown} second */
+    value: function emit(name, first, second) {
+      if (name === 'worker' && first === watchdog) return false;
+      if (on) see(name, first, second);
+      if (!on || words[DEPTH] > 0 || name !== 'unhandledRejection' && name !== 'beforeExit') return Reflect.apply(emitter.emit, this, arguments);
+      // No hook runs around these listeners.
+      mark();
+      words[DEPTH] = 1;
+      const heard = Reflect.apply(emitter.emit, this, arguments);
+      words[DEPTH] = 0;
+      mark();
+      return heard;
+    },
+  });
+  Object.defineProperty(process, Symbol.for(KEY), { value: probe });
+  watchTimers();
+  announce({ thread: threadId, memory: turns.memory });
+}
+
+module.exports = { observe };

@@ -1,0 +1,127 @@
+// Stacks, and where callbacks were scheduled.
+'use strict';
+const timers = require('node:timers');
+const { KEY, clock } = require('./wire.cjs');
+const { send } = require('./turns.cjs');
+
+/** @typedef {{ name: string, file: string, line: number, column: number, entry: [number, number] }} Frame */
+/**
+ * The fields are Node's own, and undocumented.
+ * @typedef {NodeJS.Timeout & { _idleStart: number, _idleTimeout: number, _repeat: number | null, _destroyed: boolean, _onTimeout: unknown }} Timer
+ */
+
+const SITE_FRAMES = 8, MAX_SITES = 20_000, SOURCE_CHARS = 160;
+/** A stack costs as much as ten timers, so only this many are taken in a second for callbacks that were seen before. */
+const STACKS_PER_SECOND = 200;
+
+/**
+ * It lives in a context of its own, so that the program's Error and its settings are left alone.
+ * @type {(limit: number) => NodeJS.CallSite[] | string}
+ */
+const callSites = require('node:vm').runInNewContext(
+  'Error.prepareStackTrace = (_, sites) => sites; limit => { Error.stackTraceLimit = limit; return new Error().stack; }',
+  undefined, { filename: __filename, contextName: 'looptrace' });
+
+/** Returns the running stack, innermost first, without our own frames. @param {number} limit @returns {Frame[]} */
+function stack(limit) {
+  const sites = callSites(limit);
+  if (typeof sites === 'string') return []; // The program is in the middle of formatting a stack.
+  return sites.filter(site => !site.isAsync() && !site.getFileName()?.startsWith(__dirname) && site.getScriptNameOrSourceURL() !== KEY).map(site => ({
+    name: site.getFunctionName() ?? '',
+    file: site.getScriptNameOrSourceURL() ?? '',
+    line: site.getLineNumber() ?? 0,
+    column: site.getColumnNumber() ?? 0,
+    entry: [site.getEnclosingLineNumber() ?? 0, site.getEnclosingColumnNumber() ?? 0],
+  }));
+}
+
+/** @type {Map<string, number>} */
+const sites = new Map();
+/** Numbers a callback with the stack that scheduled it. @param {{ name: string, text?: string, stack?: Frame[] }} site */
+function intern(site) {
+  const key = `${site.name} ${site.text} ${site.stack?.map(frame => `${frame.file}:${frame.line}:${frame.column}`)}`;
+  let id = sites.get(key);
+  if (id === undefined && sites.size < MAX_SITES) {
+    send({ site: { id: id = sites.size + 1, ...site } });
+    sites.set(key, id);
+  }
+  return id ?? 0;
+}
+
+/** @type {Map<unknown, number>} */
+const named = new Map();
+/** Returns the site of a callback that Node scheduled: only its name is known. @param {unknown} name */
+function siteNamed(name) {
+  let id = named.get(name);
+  if (id === undefined && named.size < MAX_SITES) named.set(name, id = intern({ name: typeof name === 'string' ? name : '' }));
+  return id ?? 0;
+}
+
+/** @type {Map<string, { site: number, last: number }>} */
+const bySource = new Map();
+const { toString } = Function.prototype;
+let budget = 0, budgetAt = -Infinity;
+
+/** Returns the site of a callback that is being scheduled. Closures of one function share its text. @param {Function} callback */
+function siteOf(callback) {
+  const source = toString.call(callback), known = bySource.get(source);
+  if (known || bySource.size >= MAX_SITES) {
+    if (budget === 0 && clock() - budgetAt >= 1000) [budget, budgetAt] = [STACKS_PER_SECOND, clock()];
+    if (budget === 0) return known?.site ?? 0;
+    budget--;
+  }
+  const name = typeof callback.name === 'string' ? callback.name : '', text = source.slice(0, SOURCE_CHARS);
+  const frames = stack(SITE_FRAMES);
+  const own = frames.findIndex(frame => frame.file && !/^node:|node_modules/.test(frame.file));
+  const site = intern({ name, text, stack: own < 0 ? frames : [frames[own]] });
+  if (!known) {
+    if (bySource.size < MAX_SITES) bySource.set(source, { site, last: site });
+  } else if (known.last !== site) {
+    // It is scheduled from several places, so without a stack there is no telling which.
+    bySource.set(source, { site: intern({ name, text }), last: site });
+  }
+  return site;
+}
+
+/** Keeps a site on Node's timer object in a private field, which the program cannot see. */
+class Stamp extends class { constructor(/** @type {object} */ target) { return target; } } {
+  #site;
+  /** @param {object} target @param {number} site */
+  constructor(target, site) {
+    super(target);
+    this.#site = site;
+  }
+  /** @param {object} target */
+  static site(target) { return #site in target ? target.#site : 0; }
+}
+
+/** The program's timers that have not fired. Cleared ones are swept out as it grows. @type {Set<Timer>} */
+const pending = new Set();
+let sweepAt = 16;
+
+function liveTimers() {
+  for (const timer of pending) if (timer._destroyed) pending.delete(timer);
+  sweepAt = 2 * pending.size + 16;
+  return pending;
+}
+
+/**
+ * Wraps the timer functions. An init hook would see the same, but it runs for every tick and
+ * socket write, and a stack overflow inside one ends the process.
+ */
+function watchTimers() {
+  for (const name of /** @type {const} */ (['setTimeout', 'setInterval', 'setImmediate'])) {
+    const original = timers[name], tracked = name !== 'setImmediate';
+    /** @this {unknown} @param {Function} callback */
+    const wrapper = function (callback) {
+      const timer = Reflect.apply(original, this, arguments);
+      new Stamp(timer, siteOf(callback));
+      if (tracked && pending.add(timer).size >= sweepAt) liveTimers();
+      return timer;
+    };
+    Object.defineProperties(wrapper, Object.getOwnPropertyDescriptors(original));
+    for (const holder of [globalThis, timers]) if (holder[name] === original) Reflect.set(holder, name, wrapper);
+  }
+}
+
+module.exports = { stack, siteNamed, stampedSite: Stamp.site, pending, liveTimers, watchTimers };

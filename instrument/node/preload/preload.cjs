@@ -1,0 +1,42 @@
+// Node loads this into every thread of a recorded program, through NODE_OPTIONS.
+'use strict';
+const threads = require('node:worker_threads');
+
+/** Package managers only launch the program. */
+const LAUNCHER = /[\\/](npm|npx|pnpm|pnpx|yarn|yarnpkg|corepack)(-cli|-[\d.]+)?(\.[cm]?js)?$/;
+const START_LIMIT_MS = 3000;
+
+/**
+ * Starts the watchdog and waits for it, so that the very first turn can be sampled.
+ * @param {string} link where looptrace listens
+ */
+function startWatchdog(link) {
+  const { KEY, Shared, State } = require('./wire.cjs');
+  const shared = new Int32Array(new SharedArrayBuffer(16));
+  const { pid, argv, version } = process;
+  const watchdog = new threads.Worker(require.resolve('./watchdog.cjs'), {
+    name: 'looptrace', workerData: { shared, link, hello: { pid, version, script: argv[1] } },
+    execArgv: [], env: {}, stdout: true, stderr: true, resourceLimits: { maxYoungGenerationSizeMb: 3 },
+  });
+  watchdog.on('error', () => Atomics.store(shared, Shared.STATE, State.OFF)).unref();
+  threads.setEnvironmentData(KEY, shared);
+  Atomics.wait(shared, Shared.STATE, State.STARTING, START_LIMIT_MS);
+  return watchdog;
+}
+
+function start() {
+  const link = process.env.LOOPTRACE_NODE, { versions, argv } = process;
+  if (!link || versions.bun || versions.deno || LAUNCHER.test(argv[1] ?? '')) return;
+  const { KEY, Shared, State } = require('./wire.cjs');
+  if (Symbol.for(KEY) in process || 'isInternalThread' in threads && threads.isInternalThread) return;
+  const watchdog = threads.isMainThread ? startWatchdog(link) : undefined;
+  const shared = threads.getEnvironmentData(KEY);
+  if (shared instanceof Int32Array && shared[Shared.STATE] !== State.OFF) require('./observe.cjs').observe(shared, watchdog);
+}
+
+try {
+  start();
+} catch (error) {
+  require('node:fs').writeSync(2, `looptrace: process ${process.pid} is not recorded: ${error}\n`);
+}
+for (const file of Object.keys(require.cache)) if (file.startsWith(__dirname)) delete require.cache[file];

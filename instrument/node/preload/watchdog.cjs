@@ -1,0 +1,204 @@
+// A worker thread that sends the records of the process's loops to looptrace, and
+// interrupts a loop whose turn runs long to take its stack.
+'use strict';
+const { readFileSync } = require('node:fs');
+const { connect } = require('node:net');
+const { BroadcastChannel, receiveMessageOnPort, workerData } = require('node:worker_threads');
+const { SLOTS, RING, KEY, Turn, Type, Word, Shared, State, clock, askStamp, views, encode } = require('./wire.cjs');
+
+const ROUND_MS = 10, SAMPLE_MS = 5, RETRY_MS = 1, MAX_RETRIES = 3, ASLEEP_MS = 250;
+const FLUSH_MS = 50, SETTLE_MS = 80, RECOUNT_MS = 250, PAUSE_MS = 25, RELAY_MS = 200;
+const PROBE = { expression: `process[Symbol.for('${KEY}')]() //# sourceURL=${KEY}`, silent: true };
+
+/** @typedef {ReturnType<typeof views> & { thread: number, askedAt: number, counted: boolean, gone: boolean }} Loop */
+/** @type {{ shared: Int32Array, link: string, hello: object }} */
+const { shared, link, hello } = workerData;
+/** @type {Map<number, Loop>} */
+const loops = new Map();
+/** @type {Map<number, number>} */
+const parents = new Map();
+const channel = new BroadcastChannel(KEY);
+/** @type {Uint8Array[]} */
+let outbox = [];
+
+/** @param {number} thread @param {Float64Array} records */
+function post(thread, records) {
+  if (records.length > 0) outbox.push(new Uint8Array(Uint32Array.of(thread, records.byteLength).buffer), new Uint8Array(records.buffer, records.byteOffset, records.byteLength));
+}
+
+function openSession() {
+  const session = new (require('node:inspector').Session)();
+  session.connectToMainThread();
+  return session;
+}
+
+/** Workers are reached through the main thread. @type {{ session: import('node:inspector').Session, ids: Map<number, string>, usedAt: number } | undefined} */
+let relay;
+
+function closeRelay() {
+  relay?.session.disconnect();
+  relay = undefined;
+}
+
+/** Makes a loop run its probe. No session stays open, or Node would announce it at exit. @param {Loop} loop @param {number} now */
+function ask(loop, now) {
+  if (!process.features.inspector || loop.words[Word.ASKED] && (loop.thread === 0 || relay)) return;
+  if (loop.thread === 0) {
+    loop.words[Word.ASKED] = askStamp(now);
+    const session = openSession();
+    session.post('Runtime.evaluate', PROBE);
+    session.disconnect();
+  } else {
+    if (!relay) {
+      const { session, ids } = relay = { session: openSession(), ids: new Map(), usedAt: now };
+      session.on('NodeWorker.attachedToWorker', ({ params }) => ids.set(Number(/\d+/.exec(params.workerInfo.title)), params.sessionId));
+      session.post('NodeWorker.enable', { waitForDebuggerOnStart: false });
+    }
+    relay.usedAt = now;
+    const sessionId = relay.ids.get(loop.thread);
+    loop.words[Word.ASKED] = sessionId === undefined ? 0 : askStamp(now);
+    if (sessionId === undefined) return;
+    relay.session.post('NodeWorker.sendMessageToWorker', { sessionId, message: JSON.stringify({ id: 1, method: 'Runtime.evaluate', params: PROBE }) });
+  }
+  loop.askedAt = now;
+}
+
+/** @param {Loop} loop @param {number} now */
+const running = ({ words, turn }, now) => turn[Turn.NUMBER] !== 0 && (words[Word.DEPTH] > 0 || now - turn[Turn.LAST] < 0.5);
+
+/** Looks at one loop, and returns how soon to look again. @param {Loop} loop @param {number} now */
+function watch(loop, now) {
+  const { words, turn } = loop, age = now - turn[Turn.START], sinceAsked = now - loop.askedAt;
+  words[Word.BEAT]++;
+  if (words[Word.ENDED]) return ROUND_MS;
+  if (turn[Turn.NUMBER] === 0) {
+    // The loop may have put off its census, to keep the cost down.
+    if (!loop.counted && sinceAsked >= RECOUNT_MS) ask(loop, now);
+    loop.counted ||= loop.askedAt === now;
+    return ASLEEP_MS;
+  }
+  loop.counted = false;
+  if (!running(loop, now)) {
+    if (now - turn[Turn.LAST] >= SETTLE_MS || sinceAsked >= 2 * RECOUNT_MS) ask(loop, now);
+    return ROUND_MS;
+  }
+  if (age < SAMPLE_MS) return ROUND_MS;
+  // Among tiny jobs, most interrupts land in Node's code or ours.
+  const retry = words[Word.MISSED] % (MAX_RETRIES + 1) !== 0 && turn[Turn.JOBS] > 100;
+  if (retry || sinceAsked >= Math.min(Math.max(SAMPLE_MS, age / 40), 100)) ask(loop, now);
+  return retry ? RETRY_MS : age < 400 ? SAMPLE_MS : ROUND_MS;
+}
+
+/** Takes a loop's records, and a copy of its open turn. @param {Loop} loop */
+function collect(loop) {
+  const { thread, words, ring } = loop, ended = Atomics.load(words, Word.ENDED) === 2;
+  const now = clock(), open = loop.turn.slice(), head = Atomics.load(words, Word.HEAD), tail = words[Word.TAIL];
+  const whole = open[Turn.NUMBER] === loop.turn[Turn.NUMBER];
+  const from = tail & (RING - 1), to = from + ((head - tail) | 0);
+  const records = new Float64Array((to - from) * SLOTS), first = ring.subarray(from * SLOTS, to * SLOTS);
+  records.set(first);
+  records.set(ring.subarray(0, records.length - first.length), first.length);
+  post(thread, records);
+  Atomics.store(words, Word.TAIL, head);
+  Atomics.notify(words, Word.TAIL);
+  open[Turn.TYPE] = running(loop, now) ? Type.RUNNING : Type.RESTING;
+  open[Turn.NOW] = now;
+  if (whole) post(thread, open);
+  if (loop.gone && !ended) post(thread, encode({ exit: 'terminate' }));
+  return ended || loop.gone;
+}
+
+/** @param {number} thread */
+function forget(thread) {
+  const loop = loops.get(thread);
+  if (loop) loop.gone = true;
+  parents.delete(thread);
+  for (const [child, parent] of parents) if (parent === thread) forget(child);
+}
+
+function hearThreads() {
+  for (let mail; (mail = receiveMessageOnPort(/** @type {never} */ (channel)));) {
+    const { thread, memory, child, parent, gone } = mail.message;
+    if (memory) loops.set(thread, { ...views(memory), thread, askedAt: clock(), counted: false, gone: false });
+    else if (child) parents.set(child, parent);
+    else forget(gone);
+  }
+}
+
+/** The CPU time of the process, and how long this thread has waited for a CPU. */
+function usage() {
+  const { user, system } = process.cpuUsage();
+  try {
+    return { cpu: (user + system) / 1e3, wait: Number(readFileSync('/proc/thread-self/schedstat', 'latin1').split(' ')[1]) / 1e6 };
+  } catch {
+    return { cpu: (user + system) / 1e3, wait: 0 };
+  }
+}
+let used = usage(), usedAt = clock();
+
+/** Sleeps. If it oversleeps, and not for want of a CPU, the process stood still. @param {number} ms */
+function sleep(ms) {
+  const from = clock();
+  const rung = Atomics.wait(shared, Shared.BELL, 0, ms) !== 'timed-out';
+  Atomics.store(shared, Shared.BELL, 0);
+  const now = clock(), over = now - from - ms;
+  if (over >= PAUSE_MS || now - usedAt >= 2 * FLUSH_MS) {
+    const before = used;
+    used = usage();
+    // Where waits are unknown, a process that used the CPU all along was not paused.
+    const length = over - (used.wait ? used.wait - before.wait : used.cpu - before.cpu - (from - usedAt));
+    if (over >= PAUSE_MS && length >= PAUSE_MS) post(0, encode({ pause: { at: now - Math.min(length, over), length: Math.min(length, over) } }));
+    usedAt = now;
+  }
+  return rung;
+}
+
+/** @param {number} state */
+function enter(state) {
+  Atomics.store(shared, Shared.STATE, state);
+  Atomics.notify(shared, Shared.STATE);
+}
+
+async function run() {
+  const { path, port, token } = JSON.parse(link);
+  const socket = connect(path ? { path } : { port, host: '127.0.0.1' }).on('error', () => {});
+  const flush = () => new Promise((resolve, reject) => {
+    socket.write(Buffer.concat(outbox), error => error ? reject(error) : setImmediate(resolve));
+    outbox = [];
+  });
+  post(0, encode({ hello: { ...hello, token, clock: clock(), epoch: performance.timeOrigin + performance.now() } }));
+  await flush();
+  enter(State.ON);
+  for (let next = ROUND_MS, flushedAt = 0; ;) {
+    const rung = sleep(next), now = clock();
+    // Set before looking, so that a turn that begins after the look rings the bell.
+    Atomics.store(shared, Shared.ASLEEP, 1);
+    if (rung) hearThreads();
+    next = ASLEEP_MS;
+    for (const loop of loops.values()) next = Math.min(next, watch(loop, now));
+    if (next < ASLEEP_MS) shared[Shared.ASLEEP] = 0;
+    if (relay && now - relay.usedAt >= RELAY_MS) closeRelay();
+    if (!rung && next < ASLEEP_MS && now - flushedAt < FLUSH_MS) continue;
+    flushedAt = now;
+    const ended = [...loops.values()].filter(collect);
+    if (ended.some(loop => loop.thread === 0)) closeRelay();
+    await flush();
+    ended.forEach(release);
+    if (ended.some(loop => loop.thread === 0)) return;
+  }
+}
+
+/** @param {Loop} loop */
+function release({ thread, words }) {
+  loops.delete(thread);
+  Atomics.store(words, Word.ENDED, 3);
+  Atomics.notify(words, Word.ENDED);
+}
+
+// Whatever goes wrong, looptrace's death included, the program goes on unrecorded.
+run().catch(() => {}).finally(() => {
+  closeRelay();
+  enter(State.OFF);
+  loops.forEach(release);
+  channel.close();
+});
