@@ -1,5 +1,3 @@
-// Package checks holds looptrace's diagnoses. Each is a value, with its id, its
-// help and the function that judges an event.
 package checks
 
 import (
@@ -52,7 +50,7 @@ func hostOf(loop *event.Loop) host {
 	switch {
 	case loop == nil:
 		return host{yield: timeout}
-	case renders(loop):
+	case loop.Frame > 0 || loop.Host == "chromium":
 		return host{yield: timeout, offload: ", or move it to a Web Worker"}
 	case loop.Host == "node" || loop.Host == "bun":
 		return host{yield: immediate, offload: ", or move it to a worker thread", unref: unref}
@@ -65,5 +63,3 @@ func hostOf(loop *event.Loop) host {
 	}
 	return host{yield: timeout, offload: ", or move it off the loop"}
 }
-
-func renders(loop *event.Loop) bool { return loop.Frame > 0 || loop.Host == "chromium" }

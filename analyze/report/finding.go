@@ -64,6 +64,8 @@ type Finding struct {
 	Culprit     event.Place `json:"culprit,omitzero"`
 	Callback    event.Place `json:"callback,omitzero"`
 	ScheduledAt event.Place `json:"scheduled_at,omitzero"`
+	// OtherCallbacks are a few more entry points that reached the culprit.
+	OtherCallbacks []event.Place `json:"other_callbacks,omitempty"`
 	// Code is the text of the culprit's line, if the file that ran is at hand.
 	Code string `json:"code,omitempty"`
 	// Source is where the task came from, and Detail what it served.
@@ -136,7 +138,7 @@ type Turn struct {
 func Compare(a, b Finding) int {
 	return cmp.Or(
 		cmp.Compare(a.Severity, b.Severity), cmp.Compare(a.Evidence, b.Evidence), // Both sort as they are spelled.
-		cmp.Compare(b.Total, a.Total), cmp.Compare(b.Worst, a.Worst), cmp.Compare(b.Count, a.Count),
+		cmp.Compare(max(b.Total, b.Worst), max(a.Total, a.Worst)), cmp.Compare(b.Worst, a.Worst), cmp.Compare(b.Count, a.Count),
 		cmp.Compare(a.Check, b.Check), cmp.Compare(a.Service, b.Service), cmp.Compare(a.Loop, b.Loop),
 		a.Culprit.Compare(b.Culprit), a.ScheduledAt.Compare(b.ScheduledAt), cmp.Compare(a.Message, b.Message),
 		cmp.Compare(a.Turn.Instance, b.Turn.Instance), cmp.Compare(a.Turn.LoopID, b.Turn.LoopID), cmp.Compare(a.Turn.Start, b.Turn.Start))

@@ -99,7 +99,9 @@ func (r *Report) Verdict() string {
 	if n := r.Summary.Ignored; n > 0 {
 		verdict += fmt.Sprintf(" (%s ignored)", Count(n, "finding"))
 	}
-	blind := slices.ContainsFunc(r.NotChecked, func(n NotChecked) bool { return n.Check == LongTask || n.Check == Starvation })
+	blind := slices.ContainsFunc(r.NotChecked, func(n NotChecked) bool {
+		return n.Check == LongTask || n.Check == Starvation && !n.Partly
+	})
 	switch {
 	case !r.Summary.Complete:
 		verdict += "; the recording is incomplete"

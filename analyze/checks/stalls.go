@@ -1,0 +1,226 @@
+package checks
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/looptrace/looptrace/analyze/report"
+	"github.com/looptrace/looptrace/instrument/event"
+)
+
+var tasks = []event.Kind{event.Task}
+
+// unsampled is the variant of a long task that has no stack.
+const unsampled = "unsampled"
+
+var longTask = &Check{
+	ID:      report.LongTask,
+	Summary: "one turn holds the loop for too long",
+	Needs:   event.SeesTasks,
+	kinds:   tasks,
+	judge: func(p *Pass, l *Loop, e *event.Event) {
+		if p.mayBeLong(e) {
+			judgeLongTask(p, l, e)
+		}
+	},
+	describe: describeLongTask,
+}
+
+func judgeLongTask(p *Pass, l *Loop, e *event.Event) {
+	v := p.weigh(e)
+	if !v.long {
+		return
+	}
+	h := hit{key: key{check: report.LongTask}, cost: v.rest, suspected: v.suspected}
+	entry, stack := entryPoint(e), longStack(e, v)
+	// A stack that shows only the host says less than the callback's name does.
+	if h.culprit = stack.Culprit(); !ownCode(h.culprit) && ownCode(entry) || h.culprit.IsZero() {
+		h.culprit = known(entry, e.GoStack.Culprit())
+	}
+	h.place = function(h.culprit)
+	if len(stack) == 0 {
+		h.variant = unsampled
+	} else if isEntry(stack, h.culprit, entry) {
+		h.place = function(entry)
+	}
+	p.blame(l, e, h, !v.starving || v.rest > v.drain)
+}
+
+// isEntry reports whether a sampled line lies in the anonymous function that
+// the turn entered, so that all its lines make one finding.
+func isEntry(stack event.Stack, culprit, entry event.Place) bool {
+	return culprit.Function == "" && entry.Function == "" && culprit.File == entry.File &&
+		!slices.ContainsFunc(stack[slices.Index(stack, culprit)+1:], ownCode)
+}
+
+// longStack is the turn's stack, unless that belongs to its starving drain.
+func longStack(e *event.Event, v verdict) event.Stack {
+	if v.starving && v.drain >= v.rest && runs(e.Stack, starver(e)) {
+		return nil
+	}
+	return e.Stack
+}
+
+// blame records a long or starving turn. If the turn is both, only the finding
+// that is mostly to blame gets its victims and its frames.
+func (p *Pass) blame(l *Loop, e *event.Event, h hit, mostly bool) {
+	g := p.record(l, e, h)
+	g.total += h.cost
+	g.addCallback(e.Callback)
+	l.stuck = l.stuck || e.Cut
+	if !mostly {
+		return
+	}
+	p.convict(l, e, g)
+	if e.Loop.Frame > 0 {
+		g.frames += int64(e.Duration() / e.Loop.Frame)
+	}
+}
+
+func describeLongTask(p *Pass, g *group, f *report.Finding) {
+	e := &g.event
+	v := p.weigh(e)
+	f.Stack, f.GoStack, f.GoState, f.Unfinished = longStack(e, v), e.GoStack, e.GoState, e.Cut
+
+	who, took := subject(f.Culprit, "A task"), report.Duration(f.Worst)
+	// The culprit is the heaviest function, which need not be most of the turn.
+	partly := len(f.Stack) > 0 && e.StackTime > 0 && e.StackTime < f.Worst/2
+	if partly {
+		who = "One turn"
+	}
+	if e.Cut {
+		f.Message = fmt.Sprintf("%s had held the loop for %s and was still running when the recording ended.", who, took)
+	} else {
+		f.Message = fmt.Sprintf("%s held the loop for %s.", who, took)
+	}
+	if partly {
+		f.Message += fmt.Sprintf(" Its heaviest function was %s, with %s.", report.Name(f.Culprit), report.Duration(e.StackTime))
+	}
+
+	switch {
+	case e.GoState != "" || len(e.GoStack) > 0:
+		f.Message += " It was blocked in Go code"
+		if e.GoState != "" {
+			f.Message += " (" + e.GoState + ")"
+		}
+		f.Message += "."
+		f.Advice = "Never wait on the loop's goroutine. Do the blocking call on another goroutine, and post its result to the loop or settle a promise with it."
+	case len(f.Stack) > 0 && f.Stack[0].Runtime == event.Go && f.Stack[0] != f.Culprit:
+		f.Message += fmt.Sprintf(" The time went to the Go function %s.", report.Name(f.Stack[0]))
+		f.Advice = "Make the Go function asynchronous: run it on another goroutine, and settle a promise with its result."
+	case syncCall(f.Stack) != "":
+		f.Message += fmt.Sprintf(" The time went to %s.", syncCall(f.Stack))
+		f.Advice = fmt.Sprintf("Use the asynchronous form of %s, and await it.", syncCall(f.Stack))
+	case e.Cut:
+		f.Advice = "If this loop waits for something that a timer, I/O or a promise must do, it waits forever: none of them runs until the turn ends. Otherwise: " + lowerFirst(f.Advice)
+	}
+	if inLongJob(e) && e.LongestJob >= f.Worst/2 && !v.starving {
+		f.Message += " It ran as one promise job: an await before it does not let the loop run."
+	}
+	if e.Overruns >= overrunsInARow {
+		f.Message += fmt.Sprintf(" Its interval's period is only %s.", report.Duration(e.Delay))
+	}
+	f.Note = turnNote(e, v, f)
+	if len(f.Stack) == 0 && len(f.GoStack) == 0 && e.Note == "" {
+		why := sentence(e.Loop.Caveats[event.SeesStacks])
+		f.Note = join(f.Note, "No stack was sampled, so the time may lie in any function that the turn called.", why)
+	}
+}
+
+// syncCall returns the blocking function of Node's that the culprit called.
+func syncCall(stack event.Stack) string {
+	if i := slices.Index(stack, stack.Culprit()); i > 0 && !ownCode(stack[i-1]) && strings.HasSuffix(stack[i-1].Function, "Sync") {
+		return stack[i-1].Function
+	}
+	return ""
+}
+
+var starvation = &Check{
+	ID:      report.Starvation,
+	Summary: "promise jobs or ticks keep the loop from its next task",
+	Needs:   event.SeesTasks | event.SeesDrains | event.SeesJobs,
+	kinds:   tasks,
+	judge: func(p *Pass, l *Loop, e *event.Event) {
+		if p.mayBeLong(e) {
+			judgeStarvation(p, l, e)
+		}
+	},
+	describe: describeStarvation,
+}
+
+func judgeStarvation(p *Pass, l *Loop, e *event.Event) {
+	if v := p.weigh(e); v.starving {
+		at := starver(e)
+		h := hit{key: key{check: report.Starvation, place: function(at)}, culprit: at, cost: v.drain, suspected: v.suspected || uncounted(e)}
+		p.blame(l, e, h, !v.long || v.drain >= v.rest)
+	}
+}
+
+func describeStarvation(p *Pass, g *group, f *report.Finding) {
+	e := &g.event
+	v := p.weigh(e)
+	jobs, _ := e.Checkpoint()
+	f.Functions, f.Unfinished = e.Top[:min(len(e.Top), maxListed)], e.Cut && e.Draining
+	if !v.long || len(longStack(e, v)) == 0 {
+		f.Stack = e.Stack
+	}
+
+	noun := "job"
+	if 2*e.Ticks > e.Jobs {
+		noun = "tick"
+		f.Advice = "process.nextTick runs before every timer and all I/O, so a tick that queues a tick never lets the loop go on. Queue the next step with setImmediate."
+	}
+	many := "a chain of " + noun + "s"
+	if jobs >= starvingJobs {
+		if f.Jobs, many = jobs, report.Count(jobs, noun); e.Loop.Inferred || e.Loop.Caveats[event.SeesJobs] != "" {
+			many = "at least " + many
+		}
+	}
+	who, took := subject(f.Culprit, "A task"), report.Duration(f.Worst)
+	if f.Unfinished {
+		f.Message = fmt.Sprintf("%s had kept one drain going for %s with %s, and was still adding more when the recording ended. No timer or I/O can run until a drain ends.", who, took, many)
+	} else {
+		f.Message = fmt.Sprintf("%s kept one drain going for %s with %s. No timer or I/O could run until it ended.", who, took, many)
+	}
+	f.Note = turnNote(e, v, f)
+}
+
+// turnNote says what else a reader must know about a long turn.
+func turnNote(e *event.Event, v verdict, f *report.Finding) string {
+	var excused, doubt string
+	if x := e.Excused; x.Sum() >= max(e.Duration()/10, time.Millisecond) {
+		parts := report.Excused{Compile: x.Compile, GC: x.GC, Paused: x.Paused, CPUWait: x.CPUWait, Overhead: x.Overhead}
+		excused = fmt.Sprintf("The turn took %s in all; not counted: %s.", report.Duration(e.Duration()), parts)
+	}
+	switch {
+	case f.Evidence == report.Observed:
+	case v.suspected:
+		doubt = "Other work competed for the CPU, so this turn may only have waited for it."
+	case !e.Loop.Inferred:
+		doubt = "The host counts a drain's jobs only at its end, so this may have been one endless job."
+	default:
+		doubt = "The turn was inferred from samples, and may have been several in a row."
+	}
+	return join(excused, doubt, sentence(e.Note))
+}
+
+// join joins the sentences that are not empty.
+func join(sentences ...string) string {
+	return strings.Join(slices.DeleteFunc(sentences, func(s string) bool { return s == "" }), " ")
+}
+
+// sentence ends a remark from a recorder with a full stop.
+func sentence(s string) string {
+	if s == "" || strings.HasSuffix(s, ".") {
+		return s
+	}
+	return s + "."
+}
+
+func lowerFirst(ascii string) string { return strings.ToLower(ascii[:1]) + ascii[1:] }
+
+// queuedBy is what a sentence calls the work that a source queues.
+func queuedBy(source event.Source) string { return cmp.Or(string(source), "task") }

@@ -1,0 +1,166 @@
+package checks
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/looptrace/looptrace/instrument/event"
+)
+
+const (
+	// A drain starves the loop only with this many jobs. Where job times are
+	// unknown, one long job among a few cannot be ruled out, so it takes more.
+	starvingJobs        = 10
+	starvingUntimedJobs = 100
+	// Loading modules is itself a drain of many jobs. If they have no names,
+	// only a far greater number tells it from starvation.
+	starvingStartupJobs = 10000
+	// With rivals for the CPU, a turn's own time is an estimate. At this many
+	// times the threshold, the estimate's error no longer matters.
+	beyondDoubt = 5
+)
+
+// verdict is what made a turn long. It may be both, or neither.
+type verdict struct {
+	long, starving bool
+	// rest is the time that starvation does not explain, and drain the time
+	// that it does.
+	rest, drain time.Duration
+	suspected   bool
+}
+
+// mayBeLong is the quick test that lets a healthy turn pass.
+func (p *Pass) mayBeLong(e *event.Event) bool { return e.Duration() >= p.threshold || e.Cut }
+
+// Guilty reports whether a turn is a long task or starves the loop.
+func (p *Pass) Guilty(e *event.Event) bool {
+	if !p.mayBeLong(e) {
+		return false
+	}
+	v := p.weigh(e)
+	return v.long || v.starving
+}
+
+func (p *Pass) weigh(e *event.Event) verdict {
+	own := e.Own()
+	v := verdict{starving: p.starves(e), rest: own}
+	v.suspected = e.Rivals > 0 && own/beyondDoubt < p.threshold && e.GoState == "" && len(e.GoStack) == 0
+	if v.starving {
+		v.rest = besideStarvation(e)
+		v.drain = own
+		if v.rest >= p.threshold {
+			v.drain = smallJobs(e)
+		} else if _, length := e.Checkpoint(); length < own {
+			v.drain = length
+		}
+	}
+	v.long = v.rest >= p.threshold && (e.Source != event.SourceStartup || e.Cut && !v.starving)
+	return v
+}
+
+func (p *Pass) starves(e *event.Event) bool {
+	jobs, _ := e.Checkpoint()
+	needed := int64(starvingJobs)
+	switch {
+	case !e.Loop.Sees.Has(event.SeesJobs) && e.Loop.Inferred && e.Ticks > 0:
+		needed = 0 // Samples show a chain of ticks, but not its length.
+	case uncounted(e):
+		needed = 0
+	case e.Source == event.SourceStartup && !ownCode(topJob(e)):
+		needed = starvingStartupJobs
+	case e.LongestJob == 0:
+		needed = starvingUntimedJobs
+	}
+	if jobs < needed {
+		return false
+	}
+	// Any drain may be under way when a recording is stopped, so even one that
+	// never ended must have lasted a while.
+	small := smallJobs(e)
+	return small >= p.threshold || e.Cut && e.Draining && small >= DefaultThreshold && small > e.LongestJob
+}
+
+// uncounted reports whether a drain never ended on a host that counts its jobs
+// only at the end.
+func uncounted(e *event.Event) bool { return e.Cut && e.Draining && e.Jobs == 0 && e.LongestJob == 0 }
+
+// smallJobs is the own time of a turn's longest drain, without its longest job.
+// Where in the turn its excused time fell is unknown. It may have fallen in one
+// job, which is then the longest, or, as a wait for the CPU does, all over.
+func smallJobs(e *event.Event) time.Duration {
+	_, length := e.Checkpoint()
+	x := e.Excused
+	halts := x.GC + x.Paused + x.Overhead
+	inOneJob := length - max(e.LongestJob, halts+x.CPUWait)
+	allOver := cpuShare(e, length-max(e.LongestJob, halts))
+	return min(max(inOneJob, allOver, 0), e.Own())
+}
+
+// besideStarvation is the least own time that a starving turn spent in its
+// callback and in a long job of some other function.
+func besideStarvation(e *event.Event) time.Duration {
+	_, length := e.Checkpoint()
+	rest := e.Duration() - max(e.DrainTime, length)
+	if !e.LongestAt.IsZero() && function(e.LongestAt) != function(starver(e)) {
+		rest += e.LongestJob
+	}
+	x := e.Excused
+	// Half of a fair share allows for a wait that was not spread evenly.
+	return max(rest-x.Sum(), cpuShare(e, rest-x.Sum()+x.CPUWait)/2, 0)
+}
+
+// cpuShare takes from a part of a turn its share of the wait for the CPU.
+func cpuShare(e *event.Event, part time.Duration) time.Duration {
+	if e.Excused.CPUWait <= 0 {
+		return part
+	}
+	return time.Duration(float64(part) * float64(e.Own()) / float64(e.Own()+e.Excused.CPUWait))
+}
+
+// ownCode reports whether a place is in a script, and not in the host.
+func ownCode(at event.Place) bool {
+	return at.Runtime == "" && at.File != "" && !strings.HasPrefix(at.File, "node:")
+}
+
+// topJob is the job function that took most of a drain. The user's own function
+// goes before a library's or the engine's, unless its part is negligible.
+func topJob(e *event.Event) event.Place {
+	var heavy event.Stack
+	for _, t := range e.Top {
+		if t.Time >= e.Top[0].Time/10 {
+			heavy = append(heavy, t.Place)
+		}
+	}
+	return heavy.Culprit()
+}
+
+// starver is the function that kept a drain going: the job itself, and not a
+// helper in which the job spent its time.
+func starver(e *event.Event) event.Place {
+	job := topJob(e)
+	if ownCode(job) {
+		return job
+	}
+	outermostFirst := slices.Clone(e.Stack)
+	slices.Reverse(outermostFirst)
+	return known(append(event.Stack{job}, outermostFirst...).Culprit(), e.LongestAt, e.Callback)
+}
+
+// inLongJob reports whether one job took longer than the turn's callback.
+func inLongJob(e *event.Event) bool {
+	return e.LongestJob > 0 && e.LongestJob >= e.Duration()-e.DrainTime-e.Excused.Compile && 2*e.LongestJob >= min(e.DrainTime, DefaultThreshold)
+}
+
+// entryPoint is the culprit of a long turn that was not sampled.
+func entryPoint(e *event.Event) event.Place {
+	if inLongJob(e) {
+		return known(e.LongestAt, e.Callback)
+	}
+	return known(e.Callback, e.LongestAt)
+}
+
+// runs reports whether a function is on a stack.
+func runs(stack event.Stack, at event.Place) bool {
+	return slices.ContainsFunc(stack, func(frame event.Place) bool { return frame.Function == at.Function && frame.File == at.File })
+}

@@ -1,0 +1,129 @@
+package checks
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/looptrace/looptrace/analyze/report"
+	"github.com/looptrace/looptrace/instrument/event"
+)
+
+// minLate is the shortest wait that makes a task a victim.
+const minLate = time.Millisecond
+
+// guiltyTurn is a turn with a finding, which its victims name by number.
+type guiltyTurn struct {
+	turn    ref
+	own     time.Duration
+	finding key
+}
+
+func compareGuilty(a, b *guiltyTurn) int {
+	if a.own != b.own {
+		return cmp.Compare(b.own, a.own)
+	}
+	return a.turn.compare(b.turn)
+}
+
+// victimKey is a function that waited, either for a turn or for a finding.
+type victimKey struct {
+	turn    ref
+	finding *group
+	place   event.Place
+}
+
+type victim struct {
+	victimKey
+	report.Victim
+	// blocked is the length of what it waited for.
+	blocked time.Duration
+}
+
+func compareVictims(a, b *victim) int {
+	if c := cmp.Or(cmp.Compare(b.blocked, a.blocked), cmp.Compare(b.Late, a.Late)); c != 0 {
+		return c
+	}
+	if c := cmp.Or(a.turn.compare(b.turn), a.place.Compare(b.place), compareBools(a.finding == nil, b.finding == nil)); c != 0 || a.finding == nil {
+		return c
+	}
+	return a.finding.worst.compare(b.finding.worst.key)
+}
+
+// waited notes a task that waited for a long turn.
+func (p *Pass) waited(l *Loop, e *event.Event) {
+	if e.Wait >= minLate && e.Source != event.SourceIdle {
+		p.addVictim(victimKey{turn: ref{l, e.Behind.Task}}, victimOf(e), e.Behind.Longest)
+	}
+}
+
+func victimOf(e *event.Event) report.Victim {
+	return report.Victim{Place: e.Callback, Source: e.Source, Late: e.Wait, Count: 1}
+}
+
+// convict ties a long turn to its finding, so that its victims can be named.
+func (p *Pass) convict(l *Loop, e *event.Event, g *group) {
+	turn := ref{l, e.Task}
+	if e.Task != 0 {
+		p.guilty.Put(turn, &guiltyTurn{turn, e.Own(), g.worst.key})
+	}
+	if !e.Cut {
+		return // Those that were waiting have run since, and speak for themselves.
+	}
+	for _, w := range e.Waiting {
+		v := report.Victim{Place: w.Callback, Source: w.Source, Late: w.Late, Count: 1, NeverRan: true}
+		p.addVictim(victimKey{turn: ref{loop: l}, finding: g}, v, e.Own())
+	}
+}
+
+func (p *Pass) addVictim(k victimKey, v report.Victim, blocked time.Duration) {
+	k.place = v.Place
+	if old := p.victims.Get(k); old != nil {
+		old.Victim, old.blocked = mergeVictims(old.Victim, v), max(old.blocked, blocked)
+		return
+	}
+	p.victims.Put(k, &victim{k, v, blocked})
+}
+
+func mergeVictims(a, b report.Victim) report.Victim {
+	if a.Count == 0 || compareLate(b, a) < 0 {
+		a, b = b, a
+	}
+	a.Count += b.Count
+	return a
+}
+
+func compareLate(a, b report.Victim) int {
+	if a.Late != b.Late {
+		return cmp.Compare(b.Late, a.Late)
+	}
+	return cmp.Or(a.Compare(b.Place), cmp.Compare(a.Source, b.Source), compareBools(b.NeverRan, a.NeverRan))
+}
+
+func (p *Pass) victimsByFinding(movedTo map[key]key) map[key]map[event.Place]report.Victim {
+	p.guilty.Values() // Trims it, so that what is left does not depend on the order of the spans.
+	all := map[key]map[event.Place]report.Victim{}
+	for _, v := range p.victims.Values() {
+		var k key
+		if v.finding != nil {
+			k = v.finding.worst.key
+		} else if t := p.guilty.Get(v.turn); t != nil {
+			k = t.finding
+		} else {
+			continue
+		}
+		k = cmp.Or(movedTo[k], k)
+		if all[k] == nil {
+			all[k] = map[event.Place]report.Victim{}
+		}
+		all[k][v.place] = mergeVictims(all[k][v.place], v.Victim)
+	}
+	return all
+}
+
+func listVictims(byPlace map[event.Place]report.Victim) (listed []report.Victim, more int) {
+	all := slices.SortedFunc(maps.Values(byPlace), compareLate)
+	n := min(len(all), maxListed)
+	return all[:n:n], len(all) - n
+}

@@ -1,0 +1,52 @@
+// Package bounded is a map that keeps only its best entries.
+package bounded
+
+import "slices"
+
+// Map holds the best of the entries put in it. If an entry's rank never falls,
+// the entries that remain do not depend on the order in which they came.
+type Map[K comparable, V any] struct {
+	limit   int
+	compare func(a, b *V) int
+	entries map[K]*V
+	dropped bool
+}
+
+// New returns a map of up to limit entries. Compare is a total order that puts
+// the better value first.
+func New[K comparable, V any](limit int, compare func(a, b *V) int) *Map[K, V] {
+	return &Map[K, V]{limit: limit, compare: compare, entries: map[K]*V{}}
+}
+
+// Get returns the value at key, or nil.
+func (m *Map[K, V]) Get(key K) *V { return m.entries[key] }
+
+// Put adds an entry.
+func (m *Map[K, V]) Put(key K, value *V) {
+	// Trimming in bulk keeps the cost of an entry logarithmic.
+	if m.entries[key] = value; len(m.entries) >= m.limit+m.limit/2 {
+		m.Values()
+	}
+}
+
+// Values trims the map to its limit and returns its values, the best first.
+func (m *Map[K, V]) Values() []*V {
+	values := make([]*V, 0, len(m.entries))
+	for _, v := range m.entries {
+		values = append(values, v)
+	}
+	slices.SortFunc(values, m.compare)
+	if len(values) <= m.limit {
+		return values
+	}
+	m.dropped = true
+	for key, v := range m.entries {
+		if m.compare(v, values[m.limit]) >= 0 {
+			delete(m.entries, key)
+		}
+	}
+	return values[:m.limit]
+}
+
+// Overflowed reports whether more entries were put than the map keeps.
+func (m *Map[K, V]) Overflowed() bool { return m.dropped || len(m.entries) > m.limit }

@@ -1,0 +1,63 @@
+package report
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+)
+
+// WriteJSON writes the report as indented JSON.
+func (r *Report) WriteJSON(w io.Writer) error {
+	whole := *r
+	whole.Findings = append([]Finding{}, r.Findings...) // The two lists are never null.
+	whole.NotChecked = append([]NotChecked{}, r.NotChecked...)
+	return EncodeJSON(w, &whole)
+}
+
+// EncodeJSON writes a value as indented JSON that is safe to print: it escapes
+// the control characters that JSON itself allows.
+func EncodeJSON[T any](w io.Writer, value *T) error {
+	var plain, safe strings.Builder
+	enc := json.NewEncoder(&plain)
+	enc.SetEscapeHTML(false)
+	enc.SetIndent("", "  ")
+	if err := enc.Encode(value); err != nil {
+		return err
+	}
+	safe.Grow(plain.Len())
+	for _, r := range plain.String() {
+		if r < unicode.MaxASCII || unicode.IsGraphic(r) {
+			safe.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&safe, `\u%04x`, unit)
+		}
+	}
+	_, err := io.WriteString(w, safe.String())
+	return err
+}
+
+// ReadJSON reads what [Report.WriteJSON] wrote.
+func ReadJSON(r io.Reader) (*Report, error) {
+	var report Report
+	dec := json.NewDecoder(r)
+	switch err := dec.Decode(&report); {
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return nil, errors.New("the report is cut off")
+	case err != nil:
+		return nil, fmt.Errorf("not a looptrace report: %w", err)
+	case report.Schema > Schema:
+		return nil, fmt.Errorf("the report has schema %d and this looptrace reads up to %d: use a newer looptrace", report.Schema, Schema)
+	case report.Schema < 1 || report.Findings == nil:
+		return nil, errors.New("not a looptrace report: it needs a schema and a list of findings")
+	}
+	if _, err := dec.Token(); !errors.Is(err, io.EOF) {
+		return nil, errors.New("there is more after the end of the report")
+	}
+	return &report, nil
+}

@@ -1,0 +1,218 @@
+package analyze
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/looptrace/looptrace/analyze/checks"
+	"github.com/looptrace/looptrace/analyze/report"
+	"github.com/looptrace/looptrace/instrument/event"
+)
+
+// stats sums what the summary tells of all the loops. Each is a sum, a minimum
+// or a maximum, so the order of the events does not matter.
+type stats struct {
+	turns, waits distribution
+	activity     activity
+	functions    functions
+
+	blocking, browserBlocking time.Duration
+	framesLost                int64
+	excused                   report.Excused
+	startup                   *report.Startup
+	duplicates                int64
+}
+
+func (s *stats) addTask(l *loop, e *event.Event, threshold time.Duration, pass *checks.Pass) {
+	length := e.Duration()
+	s.activity.add(e.Start, e.End, length)
+	if x := &e.Excused; *x != (event.Excused{}) {
+		s.excused.Compile += x.Compile
+		s.excused.GC += x.GC
+		s.excused.CPUWait += x.CPUWait
+		s.excused.Overhead += x.Overhead
+	}
+	if e.LongestAt.File != "" {
+		s.functions.see(&e.LongestAt)
+	}
+	for i := range e.Top {
+		s.functions.see(&e.Top[i].Place)
+	}
+	s.functions.seeAll(e.Stack)
+
+	if e.Source == event.SourceStartup && !pass.Guilty(e) {
+		s.addStartup(e)
+		return
+	}
+	s.turns.add(length)
+	if e.HasWait {
+		s.waits.add(max(e.Wait, 0))
+	}
+	s.functions.count(&e.Callback, e.Source, 1, length, length)
+	if length < min(threshold, checks.DefaultThreshold) {
+		return
+	}
+	s.blocking += max(e.Own()-threshold, 0)
+	if l.Frame > 0 {
+		s.browserBlocking += max(length-checks.DefaultThreshold, 0)
+		if pass.Guilty(e) {
+			s.framesLost += int64(length / l.Frame)
+		}
+	}
+	if length >= threshold && e.Own() < threshold {
+		s.excused.Turns++
+		s.excused.Longest = max(s.excused.Longest, length)
+	}
+}
+
+func (s *stats) addStartup(e *event.Event) {
+	next := report.Startup{Duration: e.Duration(), Heaviest: e.Stack.Culprit()}
+	if s.startup == nil || cmp.Or(cmp.Compare(next.Duration, s.startup.Duration), next.Heaviest.Compare(s.startup.Heaviest)) > 0 {
+		s.startup = &next
+	}
+}
+
+func (s *stats) addSegment(e *event.Event) {
+	if e.Folded == nil {
+		return
+	}
+	s.activity.add(e.Start, e.End, e.Folded.Busy)
+	s.turns.merge(e.Folded.Turns)
+	s.waits.merge(e.Folded.Waits)
+	for i := range e.Top {
+		s.functions.count(&e.Top[i].Place, "", e.Top[i].Count, e.Top[i].Time, 0)
+	}
+}
+
+// distribution is a histogram that costs no lookup to add to.
+type distribution struct {
+	counts [event.Buckets]int64
+	max    time.Duration
+}
+
+func (d *distribution) add(v time.Duration) {
+	d.counts[event.Bucket(v)]++
+	d.max = max(d.max, v)
+}
+
+func (d *distribution) merge(h event.Histogram) {
+	for bucket, n := range h {
+		if n > 0 && bucket >= 0 && bucket < len(d.counts) {
+			d.counts[bucket] += n
+			d.max = max(d.max, event.Histogram{bucket: 1}.Quantile(1))
+		}
+	}
+}
+
+func (d *distribution) summary() *report.Distribution {
+	r := &report.Distribution{Max: d.max, Histogram: event.Histogram{}}
+	for bucket, n := range d.counts {
+		if n > 0 {
+			r.Histogram[bucket] = n
+			r.Count += n
+		}
+	}
+	if r.Count == 0 {
+		return nil
+	}
+	at := func(q float64) time.Duration {
+		v := r.Histogram.Quantile(q)
+		if event.Bucket(v) >= event.Bucket(d.max) {
+			return d.max
+		}
+		return v
+	}
+	r.P50, r.P90, r.P99 = at(0.5), at(0.9), at(0.99)
+	return r
+}
+
+const (
+	// maxFunctions bounds the tally. Past it the tally is dropped whole, since
+	// which part of it had been kept would depend on the order of the spans.
+	maxFunctions = 50000
+	costliest    = 10
+	maxRan       = 2000
+)
+
+// functions tallies the callbacks, and notes the other functions that ran.
+type functions struct {
+	byPlace map[event.Place]*report.Cost
+	// recent spares most tasks the hashing of three strings.
+	recent     [256]*report.Cost
+	overflowed bool
+}
+
+func (f *functions) entry(at *event.Place) *report.Cost {
+	slot := &f.recent[uint8(at.Line*31+at.Column*7+len(at.Function)*13+len(at.File))]
+	if *slot != nil && (*slot).Place == *at {
+		return *slot
+	}
+	c := f.byPlace[*at]
+	if c == nil {
+		if f.overflowed = f.overflowed || len(f.byPlace) == maxFunctions; f.overflowed {
+			f.byPlace = nil
+			return nil
+		}
+		if f.byPlace == nil {
+			f.byPlace = map[event.Place]*report.Cost{}
+		}
+		c = &report.Cost{Place: *at}
+		f.byPlace[*at] = c
+	}
+	*slot = c
+	return c
+}
+
+func (f *functions) count(at *event.Place, source event.Source, tasks int64, total, worst time.Duration) {
+	c := f.entry(at)
+	if c == nil {
+		return
+	}
+	c.Count += tasks
+	c.Total += total
+	if worst >= c.Worst && (worst > c.Worst || source > c.Source) {
+		c.Worst, c.Source = worst, source
+	}
+}
+
+func (f *functions) see(at *event.Place) {
+	if at.Runtime != event.Builtin {
+		f.entry(&event.Place{Function: at.Function, File: at.File, Runtime: at.Runtime})
+	}
+}
+
+func (f *functions) seeAll(stack event.Stack) {
+	for i := range stack {
+		f.see(&stack[i])
+	}
+}
+
+func (f *functions) costliest() []report.Cost {
+	var costs []report.Cost
+	for _, c := range f.byPlace {
+		if c.Count > 0 {
+			costs = append(costs, *c)
+		}
+	}
+	slices.SortFunc(costs, func(a, b report.Cost) int { return cmp.Or(cmp.Compare(b.Total, a.Total), a.Compare(b.Place)) })
+	return slices.Clone(costs[:min(len(costs), costliest)])
+}
+
+func (f *functions) ran() []report.Function {
+	tasks := map[report.Function]int64{}
+	for at, c := range f.byPlace {
+		if !at.IsZero() {
+			tasks[report.Function{Function: at.Function, File: at.File}] += c.Count
+		}
+	}
+	var ran []report.Function
+	for fn, n := range tasks {
+		fn.Tasks = n
+		ran = append(ran, fn)
+	}
+	slices.SortFunc(ran, func(a, b report.Function) int {
+		return cmp.Or(cmp.Compare(b.Tasks, a.Tasks), cmp.Compare(a.File, b.File), cmp.Compare(a.Function, b.Function))
+	})
+	return ran[:min(len(ran), maxRan)]
+}
