@@ -1,0 +1,96 @@
+package otlpfile_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"reflect"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/looptrace/looptrace/analyze/read"
+	"github.com/looptrace/looptrace/exporters/otlpfile"
+	"github.com/looptrace/looptrace/instrument/event"
+)
+
+func sample(loop *event.Loop, seq int64) event.Event {
+	at := event.Place{Function: "say \"hi\"\n\\", File: "é.js", Line: 3}
+	return event.Event{
+		Kind: event.Task, Loop: loop, Seq: seq, Task: seq, TraceID: event.TraceID{byte(seq / 100), 1}, SpanID: event.SpanID{1, byte(seq)},
+		Start: 1e18 + seq, End: 1e18 + 2*seq, Callback: at, Wait: -3, HasWait: true, Cut: true,
+		Errors: []event.Error{{Kind: event.Uncaught, Time: 1e18, Message: "<b>", Stack: event.Stack{at}}},
+	}
+}
+
+type sink struct {
+	read.Sink
+	events []event.Event
+}
+
+func (s *sink) Export(e *event.Event) error {
+	s.events = append(s.events, *e)
+	return nil
+}
+
+func TestWhatIsWrittenReadsBack(t *testing.T) {
+	for _, name := range []string{"trace.json", "trace.json.gz", "trace.json.zst"} {
+		path := filepath.Join(t.TempDir(), name)
+		x, err := otlpfile.Create(path, 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		loops := []*event.Loop{{ID: "a", Service: "shop", Sees: event.SeesTasks}, {ID: "b", Service: "shop", Sees: event.SeesRoots}}
+		var want []event.Event
+		for seq := range int64(1000) {
+			e := sample(loops[seq/400%2], seq+1)
+			want, err = append(want, e), errors.Join(err, x.Export(&e))
+		}
+		var got sink
+		if err := errors.Join(err, x.Close(), read.Files(context.Background(), &got, []string{path}, read.Options{})); err != nil {
+			t.Fatal(err)
+		}
+		if !reflect.DeepEqual(got.events, want) {
+			t.Errorf("%s: %d events came back, the first as %+v", name, len(got.events), got.events[0])
+		}
+	}
+}
+
+func TestBrokenTextStaysValidJSON(t *testing.T) {
+	var out bytes.Buffer
+	x := otlpfile.New(&out)
+	e := sample(&event.Loop{Name: "\xff"}, 1)
+	e.Callback.Function = "a\xc3\x00"
+	if err := errors.Join(x.Export(&e), x.Close()); err != nil || !json.Valid(out.Bytes()) || !utf8.Valid(out.Bytes()) {
+		t.Errorf("wrote %q, %v", out.Bytes(), err)
+	}
+}
+
+func TestLimitEndsWithAWholeLineAndKeepsTheOldFile(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "trace.json")
+	if err := os.WriteFile(path, []byte("earlier"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	x, err := otlpfile.Create(path, 1<<20)
+	for loop, seq := (&event.Loop{}), int64(1); err == nil && seq < 1e5; seq++ {
+		e := sample(loop, seq)
+		err = x.Export(&e)
+	}
+	if !errors.Is(err, otlpfile.ErrLimit) || !errors.Is(x.Close(), otlpfile.ErrLimit) {
+		t.Fatalf("got %v", err)
+	}
+	text, _ := os.ReadFile(path)
+	if len(text) > 1<<20 || len(text) < 1<<19 {
+		t.Errorf("wrote %d bytes", len(text))
+	}
+	for line := range bytes.Lines(text) {
+		if !json.Valid(line) {
+			t.Error("a line is not JSON")
+		}
+	}
+	if old, _ := os.ReadFile(path + ".old"); string(old) != "earlier" {
+		t.Errorf("the earlier recording became %q", old)
+	}
+}
