@@ -84,6 +84,10 @@ type Loop struct {
 	trace   traceState
 	labels  goLabels
 
+	callback *event.Place // the running turn's
+	// Hooks of the loop's ledgers, or nil.
+	beforeEnd, beforeStop func()
+
 	live live
 	side side
 
@@ -138,10 +142,16 @@ func (r *Recorder) NewLoop(opts LoopOptions) *Loop {
 // AddSource notes a script's text, from any goroutine, so that a report quotes
 // the file only while it is unchanged. file is as in its places.
 func (l *Loop) AddSource(file string, text []byte) {
+	if l != nil {
+		l.AddDigest(file, event.Digest(text))
+	}
+}
+
+// AddDigest is [Loop.AddSource] for a host that has the text's [event.Digest].
+func (l *Loop) AddDigest(file, digest string) {
 	if l == nil {
 		return
 	}
-	digest := event.Digest(text)
 	l.side.mu.Lock()
 	defer l.side.mu.Unlock()
 	if l.side.sources == nil {
@@ -188,7 +198,7 @@ func (l *Loop) begin(t *Task, findable bool) {
 	if l.task++; l.task == 1 {
 		l.first = now
 	}
-	l.clock, l.began = now, now
+	l.clock, l.began, l.callback = now, now, t.Callback
 	l.resumeSampling(now)
 	r := l.next(beginRecord, now)
 	r.text, r.place, r.scheduledAt = string(t.Source), t.Callback, t.ScheduledAt
@@ -215,6 +225,9 @@ func (l *Loop) begin(t *Task, findable bool) {
 func (l *Loop) End() {
 	if l == nil || l.turns == 0 {
 		return
+	}
+	if l.turns == 1 && l.beforeEnd != nil {
+		l.beforeEnd()
 	}
 	if l.turns--; l.turns > 0 {
 		return
@@ -315,6 +328,9 @@ func (l *Loop) Stop(reason event.Reason, handles ...event.Handle) {
 	}
 	l.turns = min(l.turns, 1)
 	l.End()
+	if l.beforeStop != nil {
+		l.beforeStop()
+	}
 	l.Record(&event.Event{Kind: event.Stop, Reason: reason, Handles: handles})
 	l.release()
 	l.rec.wakeEncoder()

@@ -55,17 +55,23 @@ func ourTurns(l *instrument.Loop, n int) {
 	}
 }
 
-// sdkTurns records the same spans, with four attributes on the task alone.
+// sdkTurns records the same spans, with the same attributes.
 func sdkTurns(provider *sdktrace.TracerProvider, n int) {
 	tracer := provider.Tracer("bench")
 	for i := range n {
+		id := attribute.Int("eventloop.task.id", i)
 		ctx, task := tracer.Start(context.Background(), "eventloop.task handleRequest")
-		task.SetAttributes(attribute.Int("eventloop.task.id", i), attribute.String("code.function.name", callback.Function),
-			attribute.String("code.file.path", callback.File), attribute.Int("code.line.number", callback.Line))
-		_, drain := tracer.Start(ctx, "eventloop.drain")
-		drain.End()
-		_, rejections := tracer.Start(ctx, "eventloop.rejection_check")
-		rejections.End()
+		for j, name := range []string{"eventloop.drain", "eventloop.rejection_check"} {
+			_, child := tracer.Start(ctx, name)
+			child.SetAttributes(attribute.Int("eventloop.seq", 3*i+j), id)
+			child.End()
+		}
+		task.SetAttributes(attribute.Int("eventloop.seq", 3*i+2), id, attribute.String("eventloop.task.source", "timer"),
+			attribute.String("code.function.name", callback.Function), attribute.String("code.file.path", callback.File),
+			attribute.Int("code.line.number", callback.Line), attribute.String("eventloop.scheduled.function", scheduler.Function),
+			attribute.String("eventloop.scheduled.file", scheduler.File), attribute.Int("eventloop.scheduled.line", scheduler.Line),
+			attribute.Int("eventloop.scheduled.task", i-1), attribute.Int("eventloop.wait_ns", i),
+			attribute.Int("eventloop.delay_ns", 1e6), attribute.Int("eventloop.drains", 1))
 		task.End()
 	}
 }
