@@ -1,0 +1,142 @@
+package jaeger
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/looptrace/looptrace/instrument/event"
+)
+
+const (
+	// grain is the finest window that Jaeger on OpenSearch tells apart.
+	grain = int64(time.Millisecond)
+
+	// Jaeger builds each answer in memory, so a search asks for about pageSpans
+	// spans, as between minLimit and usualLimit traces.
+	pageSpans  = 40_000
+	minLimit   = 20
+	usualLimit = 200
+	// maxLimit is for traces that overlap so much that no window parts them.
+	maxLimit = 5000
+	// defaultLimit is what a server returns that ignores the limit asked for.
+	defaultLimit = 100
+)
+
+// pager chooses the searches. It is correct whichever traces a full answer
+// holds, and quickest when they are the newest, as Jaeger's are.
+type pager struct {
+	// The next search is for limit traces with a span that starts in [from, to).
+	// All from to onwards has been read.
+	from, to int64
+	limit    int
+	since    int64
+	// crowded counts the windows that were full and could not be narrowed.
+	crowded int
+
+	// page holds the traces of the current answer, and spans counts their spans.
+	page  map[event.TraceID]*extent
+	spans int
+	// known holds the first start of each trace that was read and may come again.
+	known   map[event.TraceID]int64
+	wasFull bool
+	largest int
+}
+
+// extent is the first and last start among a trace's spans.
+type extent struct {
+	first, last int64
+	// readFrom is the start from which on an earlier answer held the trace's spans.
+	readFrom int64
+}
+
+func newPager(since, until time.Time) *pager {
+	from := max(since.UnixMilli(), 0) * grain
+	return &pager{
+		from: from, since: from, to: (until.UnixMilli() + 1) * grain, limit: minLimit,
+		page: map[event.TraceID]*extent{}, known: map[event.TraceID]int64{},
+	}
+}
+
+func (p *pager) done() bool { return p.to <= p.since }
+
+// see notes a span of the current answer, and reports whether it is new.
+func (p *pager) see(id event.TraceID, start int64) bool {
+	x := p.page[id]
+	if x == nil {
+		x = &extent{first: start, last: start, readFrom: math.MaxInt64}
+		if first, ok := p.known[id]; ok {
+			x.readFrom = first
+		}
+		p.page[id] = x
+	}
+	x.first, x.last = min(x.first, start), max(x.last, start)
+	p.spans++
+	return start < x.readFrom
+}
+
+// turn ends the current answer and chooses the next search.
+func (p *pager) turn() {
+	n, newest := len(p.page), p.from
+	for id, x := range p.page {
+		p.known[id] = min(x.first, x.readFrom)
+		newest = max(newest, min(x.last, p.to-1))
+	}
+	p.largest = max(p.largest, n)
+	full := n >= p.limit || n == defaultLimit && p.largest == defaultLimit
+	switch {
+	case !full:
+		p.advance(newest)
+	case p.to-p.from > grain:
+		p.narrow(newest)
+	case n >= p.limit && p.limit < maxLimit:
+		p.limit = min(4*p.limit, maxLimit)
+	default:
+		p.crowded++
+		p.advance(newest)
+	}
+	p.wasFull, p.spans = full, 0
+	clear(p.page)
+}
+
+// narrow keeps the newer part of a window that was full.
+func (p *pager) narrow(newest int64) {
+	var firsts []int64
+	for _, x := range p.page {
+		firsts = append(firsts, x.first)
+	}
+	slices.Sort(firsts)
+	cut := min(firsts[len(firsts)/2], newest)
+	if p.wasFull || cut <= p.from {
+		cut = max(cut, p.from+(newest-p.from)/2)
+	}
+	p.from = max(cut/grain*grain, p.from+grain)
+	p.setLimit()
+}
+
+// advance moves to an older window, as wide as should fill three quarters of an answer.
+func (p *pager) advance(newest int64) {
+	width := float64(p.from - p.since)
+	if n := len(p.page); n > 0 {
+		straddling := p.setLimit()
+		room := max(float64(p.limit*3/4-straddling), 1)
+		width = min(width, float64(newest-p.from+grain)*min(room/float64(max(n-straddling, 1)), 8))
+	}
+	p.to = p.from
+	p.from = max(p.to-max(int64(width)/grain, 1)*grain, p.since)
+	maps.DeleteFunc(p.known, func(_ event.TraceID, first int64) bool { return first >= p.to })
+}
+
+// setLimit sizes the next answer. The traces that straddle a window's edge come
+// in the answers on both sides, so they must be a small part of each.
+func (p *pager) setLimit() (straddling int) {
+	for _, x := range p.page {
+		if x.first < p.from && p.from <= x.last {
+			straddling++
+		}
+	}
+	bySize := min(max(pageSpans*len(p.page)/p.spans, minLimit), usualLimit)
+	p.limit = min(max(bySize, 4*straddling), maxLimit)
+	return straddling
+}
