@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/looptrace/looptrace/analyze/checks"
-	"github.com/looptrace/looptrace/analyze/internal/idset"
 	"github.com/looptrace/looptrace/instrument/event"
+	"github.com/looptrace/looptrace/internal/idset"
 )
 
 // maxPointers bounds the cache of loops, for a producer that does not share them.

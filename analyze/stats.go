@@ -33,7 +33,7 @@ func (s *stats) addTask(l *loop, e *event.Event, threshold time.Duration, pass *
 		s.excused.CPUWait += x.CPUWait
 		s.excused.Overhead += x.Overhead
 	}
-	if e.LongestAt.File != "" {
+	if e.Jobs > 0 {
 		s.functions.see(&e.LongestAt)
 	}
 	for i := range e.Top {
@@ -177,7 +177,7 @@ func (f *functions) count(at *event.Place, source event.Source, tasks int64, tot
 }
 
 func (f *functions) see(at *event.Place) {
-	if at.Runtime != event.Builtin {
+	if at.Function != "" && at.Runtime != event.Builtin {
 		f.entry(&event.Place{Function: at.Function, File: at.File, Runtime: at.Runtime})
 	}
 }
@@ -202,8 +202,12 @@ func (f *functions) costliest() []report.Cost {
 func (f *functions) ran() []report.Function {
 	tasks := map[report.Function]int64{}
 	for at, c := range f.byPlace {
-		if !at.IsZero() {
-			tasks[report.Function{Function: at.Function, File: at.File}] += c.Count
+		fn := report.Function{Function: at.Function, File: at.File}
+		if at.Function == "" {
+			fn.Line, fn.Source = at.Line, c.Source
+		}
+		if at.Function != "" || c.Count > 0 {
+			tasks[fn] += c.Count
 		}
 	}
 	var ran []report.Function
@@ -212,7 +216,8 @@ func (f *functions) ran() []report.Function {
 		ran = append(ran, fn)
 	}
 	slices.SortFunc(ran, func(a, b report.Function) int {
-		return cmp.Or(cmp.Compare(b.Tasks, a.Tasks), cmp.Compare(a.File, b.File), cmp.Compare(a.Function, b.Function))
+		return cmp.Or(cmp.Compare(b.Tasks, a.Tasks), cmp.Compare(a.File, b.File), cmp.Compare(a.Function, b.Function),
+			cmp.Compare(a.Line, b.Line), cmp.Compare(a.Source, b.Source))
 	})
 	return ran[:min(len(ran), maxRan)]
 }

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/looptrace/looptrace/analyze/internal/idset"
 	"github.com/looptrace/looptrace/analyze/report"
 	"github.com/looptrace/looptrace/instrument/event"
+	"github.com/looptrace/looptrace/internal/idset"
 )
 
 var carriersOfErrors = []event.Kind{event.Task, event.RejectionCheck}

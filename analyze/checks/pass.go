@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/looptrace/looptrace/analyze/internal/bounded"
-	"github.com/looptrace/looptrace/analyze/internal/idset"
 	"github.com/looptrace/looptrace/analyze/report"
 	"github.com/looptrace/looptrace/instrument/event"
+	"github.com/looptrace/looptrace/internal/idset"
 )
 
 // DefaultThreshold is the length from which a turn is long, as in the W3C Long

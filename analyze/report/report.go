@@ -42,6 +42,9 @@ type Function struct {
 	Function string `json:"function"`
 	File     string `json:"file,omitempty"`
 	Tasks    int64  `json:"tasks,omitempty"`
+	// Line and Source are given only for an anonymous callback.
+	Line   int          `json:"line,omitempty"`
+	Source event.Source `json:"source,omitempty"`
 }
 
 // Summary describes the run as a whole.

@@ -1,0 +1,157 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/looptrace/looptrace/analyze"
+	"github.com/looptrace/looptrace/analyze/checks"
+	"github.com/looptrace/looptrace/analyze/read"
+	"github.com/looptrace/looptrace/analyze/report"
+	"github.com/looptrace/looptrace/fixtures"
+)
+
+// statusFindings is the exit status when a finding reaches --fail-on.
+const statusFindings exitStatus = 1
+
+// reportFlags are the flags that analyze and diff share.
+type reportFlags struct {
+	format, failOn choice
+	output, loop   string
+	threshold      time.Duration
+	ignore         []string
+}
+
+func (f *reportFlags) register(cmd *cobra.Command, failsOn string, formats ...string) {
+	f.format = choice{value: formats[0], allowed: formats}
+	f.failOn = choice{allowed: []string{string(report.Warning), string(report.Error)}}
+	f.format.register(cmd, "format", "the form of the report")
+	f.failOn.register(cmd, "fail-on", "exit with status 1 on "+failsOn)
+	flags := cmd.Flags()
+	flags.StringVarP(&f.output, "output", "o", "", "write the report to `FILE`")
+	flags.DurationVar(&f.threshold, "long-task", checks.DefaultThreshold, "the length from which a turn is long")
+	flags.StringVar(&f.loop, "loop", "", "keep only the loops with this `NAME`, or with this attribute as key=value")
+	flags.StringArrayVar(&f.ignore, "ignore", nil, "set findings aside by `CHECK[:PLACE]`; a place is a function, a file or file:line")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("ignore", completeChecks))
+}
+
+// options checks the flags against the inputs, before anything is read.
+func (f *reportFlags) options(inputs []string) (analyze.Options, error) {
+	opts := analyze.Options{Threshold: f.threshold, Loop: f.loop, Sources: []analyze.Source{analyze.Dir("."), fixtureSource}}
+	if f.threshold <= 0 {
+		return opts, fmt.Errorf("--long-task must be above zero, not %s", f.threshold)
+	}
+	for _, text := range f.ignore {
+		rule, err := analyze.ParseRule(text)
+		if err != nil {
+			return opts, fmt.Errorf("--ignore: %w", err)
+		}
+		opts.Ignore = append(opts.Ignore, rule)
+	}
+	return opts, refuseOverwrite(f.output, inputs)
+}
+
+// finish writes a report, and returns the status that --fail-on asks for.
+func (f *reportFlags) finish(cmd *cobra.Command, write func(io.Writer) error, fails func(report.Severity) bool) error {
+	if err := writeOutput(cmd.OutOrStdout(), f.output, write); err != nil {
+		return err
+	}
+	if f.failOn.value != "" && fails(report.Severity(f.failOn.value)) {
+		return statusFindings
+	}
+	return nil
+}
+
+func fixtureSource(file string) []byte {
+	if text, found := fixtures.Source(file); found {
+		return text
+	}
+	return nil
+}
+
+// choice is a flag that takes one of a few words.
+type choice struct {
+	value   string
+	allowed []string
+}
+
+func (c *choice) register(cmd *cobra.Command, name, usage string) {
+	cmd.Flags().Var(c, name, usage)
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(c.allowed, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+func (c *choice) String() string { return c.value }
+func (c *choice) Type() string   { return strings.Join(c.allowed, "|") }
+
+func (c *choice) Set(value string) error {
+	if !slices.Contains(c.allowed, value) {
+		return fmt.Errorf("it must be one of %s", strings.Join(c.allowed, ", "))
+	}
+	c.value = value
+	return nil
+}
+
+type analyzeCommand struct {
+	reportFlags
+}
+
+func newAnalyzeCommand() *cobra.Command {
+	var c analyzeCommand
+	cmd := &cobra.Command{
+		Use:   "analyze FILE...",
+		Short: "Say what stalled a recorded loop, and what to change",
+		Long: `Analyze reads recordings and reports what is wrong in them, the worst first.
+
+It takes looptrace's own traces, Chromium and Node traces, V8 CPU profiles and
+pprof profiles, compressed or not. The file "-" is standard input.
+
+It exits with 0, or 1 if a finding reaches --fail-on, or 2 if it could not do
+its job.`,
+		Example: `  looptrace analyze trace.json
+  looptrace analyze trace.json --format html -o report.html
+  looptrace analyze trace.json --fail-on error --ignore long-task:warmCache
+  looptrace analyze --jaeger http://localhost:16686 --service shop --since 1h`,
+		RunE: c.run,
+	}
+	c.register(cmd, "a finding of this severity or worse", "text", "json")
+	return cmd
+}
+
+func (c *analyzeCommand) run(cmd *cobra.Command, files []string) error {
+	opts, err := c.options(files)
+	if err != nil {
+		return err
+	}
+	if len(files) == 0 {
+		return errors.New("name a recording, as in 'looptrace analyze trace.json'")
+	}
+	r, err := analyzeFiles(cmd, analyze.New(opts), files)
+	if err != nil {
+		return err
+	}
+	return c.finish(cmd, func(w io.Writer) error {
+		if c.format.value == "json" {
+			return r.WriteJSON(w)
+		}
+		return r.WriteText(w, textOptions(w))
+	}, r.Fails)
+}
+
+func analyzeFiles(cmd *cobra.Command, a *analyze.Analyzer, files []string) (*report.Report, error) {
+	p := newProgress(cmd.ErrOrStderr(), "Reading")
+	defer p.clear()
+	if err := read.Files(cmd.Context(), a, files, read.Options{Stdin: cmd.InOrStdin(), Progress: p.update}); err != nil {
+		return nil, err
+	}
+	r, err := a.Report()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", strings.Join(files, ", "), err)
+	}
+	return r, nil
+}

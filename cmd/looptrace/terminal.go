@@ -1,0 +1,89 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/looptrace/looptrace/analyze/report"
+)
+
+func isTerminal(w io.Writer) bool {
+	f, isFile := w.(*os.File)
+	return isFile && term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb"
+}
+
+func textOptions(w io.Writer) report.TextOptions {
+	return report.TextOptions{Color: isTerminal(w) && os.Getenv("NO_COLOR") == ""}
+}
+
+// progress shows on a terminal how far a long job has come.
+type progress struct {
+	w     io.Writer
+	verb  string
+	next  time.Time
+	shown bool
+}
+
+// newProgress returns a progress that stays silent unless w is a terminal and
+// the job takes a while. verb is what the job does, such as "Reading".
+func newProgress(w io.Writer, verb string) *progress {
+	if !isTerminal(w) {
+		w = io.Discard
+	}
+	return &progress{w: w, verb: verb, next: time.Now().Add(500 * time.Millisecond)}
+}
+
+// update takes the bytes done so far, and their total or 0.
+func (p *progress) update(done, total int64) {
+	now := time.Now()
+	if now.Before(p.next) {
+		return
+	}
+	p.next, p.shown = now.Add(100*time.Millisecond), true
+	status := report.Bytes(done)
+	if total > 0 {
+		status = fmt.Sprintf("%s of %s (%d%%)", status, report.Bytes(total), 100*done/total)
+	}
+	fmt.Fprintf(p.w, "\r%s %s\x1b[K", p.verb, status)
+}
+
+func (p *progress) clear() {
+	if p.shown {
+		fmt.Fprint(p.w, "\r\x1b[K")
+	}
+}
+
+// refuseOverwrite returns an error if output is one of the inputs, under any name.
+func refuseOverwrite(output string, inputs []string) error {
+	out, err := os.Stat(output)
+	if err != nil || !out.Mode().IsRegular() {
+		return nil //nolint:nilerr // There is nothing to lose.
+	}
+	for _, input := range inputs {
+		in, err := os.Stat(input)
+		if input == "-" {
+			in, err = os.Stdin.Stat()
+		}
+		if err == nil && os.SameFile(in, out) {
+			return fmt.Errorf("%s is an input, and would be overwritten: choose another output", output)
+		}
+	}
+	return nil
+}
+
+// writeOutput calls write on the file at path, or on stdout if path is "" or "-".
+func writeOutput(stdout io.Writer, path string, write func(io.Writer) error) error {
+	if path == "" || path == "-" {
+		return write(stdout)
+	}
+	f, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(write(f), f.Close())
+}
