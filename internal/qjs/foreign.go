@@ -6,9 +6,10 @@ import (
 	"reflect"
 	"runtime/debug"
 	"sync"
+	"unsafe"
 
 	"modernc.org/libc"
-	lib "modernc.org/libquickjs"
+	"modernc.org/quickjs"
 )
 
 // The versions whose private structures this package was tested against.
@@ -50,44 +51,30 @@ func checkVersion(deps []*debug.Module, path, tested string) error {
 // CheckEngine returns an error if the program is built with an untested engine.
 func CheckEngine() error { return checkVersion(dependencies(), engineModule, EngineVersion) }
 
-// Wrapper reaches into a VM of modernc.org/quickjs. It uses reflection, so that
-// programs that have no such VM do not link that package.
-type Wrapper struct{ context reflect.Value }
-
-// Unwrap returns the context of a *quickjs.VM.
-func Unwrap(vm any) (w Wrapper, tls *libc.TLS, ctx uintptr, err error) {
+// Unwrap returns the context of a VM, from its private fields.
+func Unwrap(vm *quickjs.VM) (tls *libc.TLS, ctx uintptr, err error) {
 	if err := checkVersion(dependencies(), wrapperModule, WrapperVersion); err != nil {
-		return w, nil, 0, err
+		return nil, 0, err
 	}
-	v := reflect.Indirect(reflect.ValueOf(vm))
-	if !v.IsValid() || v.Type().PkgPath() != wrapperModule || v.Type().Name() != "VM" {
-		return w, nil, 0, fmt.Errorf("want a non-nil *VM of %s, got %T", wrapperModule, vm)
+	if vm == nil {
+		return nil, 0, errors.New("the VM is nil")
 	}
-	w.context = v.FieldByName("cContext")
-	owner := v.FieldByName("runtime")
-	if w.context.Kind() != reflect.Uintptr || owner.Kind() != reflect.Pointer {
-		return w, nil, 0, fmt.Errorf("this %s is not laid out like %s, which looptrace is tested with", wrapperModule, WrapperVersion)
+	fields := reflect.ValueOf(vm).Elem()
+	context, owner := fields.FieldByName("cContext"), fields.FieldByName("runtime")
+	switch {
+	case context.Kind() != reflect.Uintptr || owner.Kind() != reflect.Pointer || unsafe.Sizeof(quickjs.Value{}) != unsafe.Sizeof(wrapped{}):
+		return nil, 0, fmt.Errorf("this copy of %s differs from %s, which looptrace is tested with", wrapperModule, WrapperVersion)
+	case context.Uint() == 0:
+		return nil, 0, errors.New("the VM is closed")
 	}
-	if w.IsClosed() {
-		return w, nil, 0, errors.New("the VM is closed")
-	}
-	return w, (*libc.TLS)(owner.Elem().FieldByName("tls").UnsafePointer()), uintptr(w.context.Uint()), nil
+	return (*libc.TLS)(owner.Elem().FieldByName("tls").UnsafePointer()), uintptr(context.Uint()), nil
 }
 
-// IsClosed reports whether the VM was closed. It is false for the zero Wrapper.
-func (w Wrapper) IsClosed() bool { return w.context.IsValid() && w.context.Uint() == 0 }
-
-// ValueOf returns the value in a libquickjs.TJSValue or a quickjs.Value, borrowed.
-func ValueOf(v any) (Value, error) {
-	switch v := v.(type) {
-	case Value:
-		return v, nil
-	case lib.TJSValue:
-		return Value(v), nil
-	}
-	if r := reflect.ValueOf(v); r.IsValid() && r.Type().PkgPath() == wrapperModule && r.Type().Name() == "Value" {
-		raw := r.FieldByName("v")
-		return tagged(raw.FieldByName("Ftag").Int(), raw.FieldByName("Fu").FieldByName("Fuint641").Uint()), nil
-	}
-	return Undefined, fmt.Errorf("want a %s.Value or a %s.TJSValue, got %T", wrapperModule, engineModule, v)
+// wrapped is laid out like quickjs.Value.
+type wrapped struct {
+	_ *quickjs.VM
+	v Value
 }
+
+// ValueOf returns the value inside v, borrowed.
+func ValueOf(v quickjs.Value) Value { return (*wrapped)(unsafe.Pointer(&v)).v }

@@ -87,22 +87,19 @@ func TestLayoutOfWrapper(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	w, tls, ctx, err := Unwrap(vm)
+	tls, ctx, err := Unwrap(vm)
 	if err != nil {
 		t.Fatal(err)
 	}
 	theirs, _ := vm.EvalValue("new Map", quickjs.EvalGlobal)
-	if v, err := ValueOf(theirs); err != nil || Adopt(tls, ctx).TypeOf(v) != "Map" || w.IsClosed() {
-		t.Errorf("the value or the context is wrong: %v", err)
+	if got := Adopt(tls, ctx).TypeOf(ValueOf(theirs)); got != "Map" {
+		t.Errorf("the value is a %s", got)
 	}
 	theirs.Free()
 	vm.Close()
-	if !w.IsClosed() {
-		t.Error("a closed VM looks open")
-	}
-	for _, bad := range []any{vm, nil, 3, (*quickjs.VM)(nil)} {
-		if _, _, _, err := Unwrap(bad); err == nil {
-			t.Errorf("Unwrap took %T", bad)
+	for _, bad := range []*quickjs.VM{vm, nil} {
+		if _, _, err := Unwrap(bad); err == nil {
+			t.Error("Unwrap took a closed or nil VM")
 		}
 	}
 }
@@ -218,7 +215,7 @@ func TestLayoutOfStackAndLineTable(t *testing.T) {
 			}
 		}
 	})
-	engines := text(t, r, "function inner() {\n  Math.abs(1);"+strings.Repeat("\n", 300)+"  probe(); return new Error().stack }\n[1].map(inner)[0]")
+	engines := text(t, r, "const inner = () => {\n  Math.abs(1);"+strings.Repeat("\n", 300)+"  probe(); return new Error().stack };\n[1].map(inner)[0]")
 	want := []string{"probe go=true", "inner:302", "map go=false", ":303"}
 	if !slices.Equal(got, want) || column != 8 || r.Running() {
 		t.Errorf("got %q, column %d, want %q, column 8; the engine says:\n%s", got, column, want, engines)

@@ -13,11 +13,10 @@ import (
 // Site is a point in a function. Making one allocates nothing. It borrows the
 // function, and so is good only until the engine next runs.
 type Site struct {
-	// code is the function's bytecode, and pc the instruction after the point,
-	// or 0 for the function's head.
-	code, pc uintptr
-	// native is the function's object if it has no bytecode.
-	native uintptr
+	// fn is the function's object, and code its bytecode, or 0 if it is native.
+	fn, code uintptr
+	// pc is the instruction after the point, or 0 for the function's head.
+	pc uintptr
 }
 
 // cFunction is the class-specific part of a native function's object.
@@ -70,9 +69,9 @@ func siteIn(fn Value, pc uintptr) Site {
 		if b := at[lib.TJSFunctionBytecode](code); pc-b.Fbyte_code_buf-1 >= uintptr(b.Fbyte_code_len) {
 			pc = 0
 		}
-		return Site{code: code, pc: pc}
+		return Site{fn.Address(), code, pc}
 	case lib.EJS_CLASS_C_FUNCTION:
-		return Site{native: fn.Address()}
+		return Site{fn: fn.Address()}
 	}
 	return Site{}
 }
@@ -80,10 +79,13 @@ func siteIn(fn Value, pc uintptr) Site {
 // Key identifies the site for as long as its [Site.Owner] lives. It is 0 for
 // the zero Site.
 func (s Site) Key() uintptr {
-	if s.pc != 0 {
+	switch {
+	case s.pc != 0:
 		return s.pc
+	case s.code != 0:
+		return s.code
 	}
-	return s.code | s.native
+	return s.fn
 }
 
 // Owner returns the value that holds the site's code, borrowed.
@@ -91,11 +93,13 @@ func (s Site) Owner() Value {
 	if s.code != 0 {
 		return tagged(lib.EJS_TAG_FUNCTION_BYTECODE, uint64(s.code))
 	}
-	return tagged(lib.EJS_TAG_OBJECT, uint64(s.native))
+	return s.function()
 }
 
+func (s Site) function() Value { return tagged(lib.EJS_TAG_OBJECT, uint64(s.fn)) }
+
 // IsNative reports whether the site is in a built-in or a Go function.
-func (s Site) IsNative() bool { return s.native != 0 }
+func (s Site) IsNative() bool { return s.code == 0 && s.fn != 0 }
 
 // Running reports whether a script, or a function that one called, is running.
 func (c *Context) Running() bool { return c.runtime().Fcurrent_stack_frame != 0 }
@@ -122,16 +126,18 @@ type Position struct {
 
 // Position looks a site up. It runs no script.
 func (c *Context) Position(s Site) Position {
+	// Only the object knows a name that comes from an assignment or a property.
+	p := Position{Function: c.peekString(s.function(), lib.EJS_ATOM_name)}
 	if s.IsNative() {
-		call := (*cFunction)(unsafe.Pointer(&s.Owner().object().Fu)).call
+		call := (*cFunction)(unsafe.Pointer(&s.function().object().Fu)).call
 		entry := **(**uintptr)(unsafe.Pointer(&call)) // A func value points to its code's address.
-		return Position{
-			Function: c.peekString(s.Owner(), lib.EJS_ATOM_name),
-			Go:       !strings.HasPrefix(runtime.FuncForPC(entry).Name(), "modernc.org/lib"),
-		}
+		p.Go = !strings.HasPrefix(runtime.FuncForPC(entry).Name(), "modernc.org/lib")
+		return p
 	}
 	b := at[lib.TJSFunctionBytecode](s.code)
-	p := Position{Function: c.atomText(b.Ffunc_name)}
+	if b.Ffunc_name == lib.EJS_ATOM__eval_ { // The engine's name for top-level code.
+		p.Function = ""
+	}
 	if b.F__ccgo18&hasDebug != 0 {
 		p.File = c.atomText(b.Fdebug.Ffilename)
 		p.Line, p.Column = locate(b, s.pc)
@@ -143,9 +149,6 @@ func (c *Context) Position(s Site) Position {
 const hasDebug = 1 << 2
 
 func (c *Context) atomText(atom lib.TJSAtom) string {
-	if atom == 0 || atom == lib.EJS_ATOM__eval_ { // The engine's name for top-level code.
-		return ""
-	}
 	v := Value(lib.XJS_AtomToString(c.tls, c.ctx, atom))
 	defer c.Free(v)
 	text, _ := c.ToString(v)
