@@ -1,0 +1,268 @@
+package instrument
+
+import "github.com/looptrace/looptrace/instrument/event"
+
+// Handle names a value on a foreign heap, by its address for instance.
+type Handle uint64
+
+// Heap lets a [Ledger] ask a foreign heap about its values.
+type Heap interface {
+	// Watch is called when the ledger first hears of a value. Until Unwatch,
+	// Freed must be safe to ask, and no other value may get the same handle.
+	// Watching must not keep the value alive.
+	Watch(h Handle)
+	Unwatch(h Handle)
+	Freed(h Handle) bool
+	// Describe names the type of a live value, such as "Array".
+	Describe(h Handle) string
+}
+
+// Held says why a queue holds a value. Places are interned, as in a [Task].
+type Held struct {
+	Holder event.Holder
+	Role   event.Role
+	// Callback is the work's function, and At the line that queued it.
+	Callback, At *event.Place
+}
+
+// Ticket names one entry of a ledger. The zero Ticket, and one that is done,
+// name nothing. It fits in 56 bits, so a host may pack more into the same word.
+type Ticket int64
+
+// Ledger checks that queued values are rooted for as long as they are queued,
+// and no longer. Its memory follows the values in flight. Its methods are for
+// the loop's goroutine, and on a nil Ledger they do nothing.
+//
+// A value's life is Rooted, Hold, Alive before each use, Released and Done.
+// Entries may share one root. The first fault at each place is written out
+// before the call that found it returns, and leaks are reported at [Loop.Stop].
+type Ledger struct {
+	loop    *Loop
+	heap    Heap
+	values  valueTable
+	entries slab[entry]
+	// suspects are values that are queued without a root, oldest first.
+	suspects []int32
+	// leaks says, by value, which finished entries left their root behind.
+	leaks  map[int32][]leak
+	faults faultLog
+}
+
+// value is all that the ledger knows of one handle.
+type value struct {
+	handle Handle
+	next   int32 // in the table's chain
+	// owed is the part of roots that finished entries left behind.
+	roots, entries, owed int32
+	latest               Ticket
+	suspect, freed       bool
+	fate                 *fate
+}
+
+// fate is kept only for values with a fault.
+type fate struct {
+	description string
+	freedInTask int64
+	freedIn     *event.Place
+}
+
+type entry struct {
+	Held
+	value int32
+	// generation tells this entry's ticket from earlier ones for the same slot.
+	generation      int32
+	unrooted, freed bool // has been reported as such
+}
+
+type leak struct {
+	Held
+	count int32
+}
+
+// NewLedger returns a ledger for the loop. heap may be nil if the host calls
+// [Ledger.Freed] from a finalizer. The loop's Sees should include
+// [event.SeesRoots].
+func (l *Loop) NewLedger(heap Heap) *Ledger {
+	if l == nil {
+		return nil
+	}
+	g := &Ledger{loop: l, heap: heap}
+	l.beforeEnd, l.beforeStop = then(l.beforeEnd, g.sweep), then(l.beforeStop, g.close)
+	return g
+}
+
+func then(first, second func()) func() {
+	if first == nil {
+		return second
+	}
+	return func() { first(); second() }
+}
+
+// Len returns the number of values that are queued or rooted.
+func (g *Ledger) Len() int {
+	if g == nil {
+		return 0
+	}
+	return g.values.len()
+}
+
+func (g *Ledger) intern(h Handle) int32 {
+	i := g.values.find(h)
+	if i == 0 {
+		if i = g.values.insert(h); g.heap != nil {
+			g.heap.Watch(h)
+		}
+	}
+	return i
+}
+
+// Rooted notes that the host took a root for a value.
+func (g *Ledger) Rooted(h Handle) {
+	if g != nil {
+		g.values.at(g.intern(h)).roots++
+	}
+}
+
+// Released notes that the host gave up a root.
+func (g *Ledger) Released(h Handle) {
+	if g == nil {
+		return
+	}
+	if i := g.values.find(h); i != 0 {
+		v := g.values.at(i)
+		v.roots = max(v.roots-1, 0)
+		g.settle(i)
+	}
+}
+
+// Hold notes that a queue now holds a value. It is a fault if that has no root.
+func (g *Ledger) Hold(h Handle, why Held) Ticket {
+	if g == nil {
+		return 0
+	}
+	i, slot := g.intern(h), g.entries.take()
+	v, e := g.values.at(i), g.entries.at(slot)
+	*e = entry{Held: why, value: i, generation: e.generation}
+	v.entries++
+	v.latest = Ticket(e.generation)<<32 | Ticket(slot)
+	g.settle(i)
+	g.judge(e)
+	return v.latest
+}
+
+// Alive reports whether a queued value still exists. Ask before each use.
+func (g *Ledger) Alive(t Ticket) bool {
+	e := g.entry(t)
+	if e == nil {
+		return true
+	}
+	g.isFreed(e.value)
+	g.judge(e)
+	return !e.freed
+}
+
+// Done notes that the queue no longer holds the value.
+func (g *Ledger) Done(t Ticket) {
+	e := g.entry(t)
+	if e == nil {
+		return
+	}
+	i := e.value
+	v := g.values.at(i)
+	if v.freed {
+		g.judge(e)
+	}
+	v.entries--
+	if left := v.roots - v.entries - v.owed; left > 0 && !v.freed {
+		g.owe(i, e.Held, left)
+	}
+	*e = entry{generation: (e.generation + 1) % (1 << 24)}
+	g.entries.give(int32(t))
+	g.settle(i)
+}
+
+// Freed notes that the collector has just freed a value. The handle may then be
+// used again.
+func (g *Ledger) Freed(h Handle) {
+	if g == nil {
+		return
+	}
+	if i := g.values.find(h); i != 0 {
+		// A host that releases a last root and then calls Done is not at fault,
+		// so the verdict waits for the next use, or the end of the turn.
+		g.died(i, true)
+		g.settle(i)
+	}
+}
+
+func (g *Ledger) entry(t Ticket) *entry {
+	if g == nil || !g.entries.has(int32(t)) {
+		return nil
+	}
+	if e := g.entries.at(int32(t)); e.generation == int32(t>>32) && e.value != 0 {
+		return e
+	}
+	return nil
+}
+
+// settle follows up a change in a value's counts.
+func (g *Ledger) settle(i int32) {
+	v := g.values.at(i)
+	if v.freed {
+		v.roots = 0
+	}
+	if v.owed > 0 {
+		g.forgive(i, v.owed-max(v.roots-v.entries, 0))
+	}
+	switch {
+	case v.roots > 0:
+	case v.entries == 0:
+		g.forget(i)
+	case !v.suspect:
+		v.suspect, g.suspects = true, append(g.suspects, i)
+	}
+}
+
+func (g *Ledger) forget(i int32) {
+	if last := len(g.suspects) - 1; last >= 0 && g.suspects[last] == i {
+		g.suspects = g.suspects[:last]
+	}
+	if g.heap != nil {
+		g.heap.Unwatch(g.values.at(i).handle)
+	}
+	g.values.remove(i)
+}
+
+func (g *Ledger) owe(i int32, why Held, n int32) {
+	if g.leaks == nil {
+		g.leaks = map[int32][]leak{}
+	}
+	g.values.at(i).owed += n
+	leaks := g.leaks[i]
+	for k := range leaks {
+		if leaks[k].Held == why {
+			leaks[k].count += n
+			return
+		}
+	}
+	g.leaks[i] = append(leaks, leak{why, n})
+}
+
+// forgive takes back leaks whose roots were released late, or serve new work.
+func (g *Ledger) forgive(i, n int32) {
+	if n <= 0 {
+		return
+	}
+	g.values.at(i).owed -= n
+	leaks := g.leaks[i]
+	for n > 0 {
+		last := &leaks[len(leaks)-1]
+		paid := min(n, last.count)
+		if n, last.count = n-paid, last.count-paid; last.count == 0 {
+			leaks = leaks[:len(leaks)-1]
+		}
+	}
+	if g.leaks[i] = leaks; len(leaks) == 0 {
+		delete(g.leaks, i)
+	}
+}
