@@ -1,0 +1,101 @@
+package quickjs
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/looptrace/looptrace/instrument"
+	"github.com/looptrace/looptrace/instrument/event"
+	"github.com/looptrace/looptrace/internal/qjs"
+	"modernc.org/libc"
+)
+
+const (
+	// A native function that took slowCall is timed again at its next call.
+	// Others are timed once in quickCalls, since the clock costs as much as they do.
+	slowCall   = 4 * time.Microsecond
+	quickCalls = 200
+)
+
+// sampler decides when to ask whether a sample is due. A sample is weighted by
+// the time since the last, so the question must be asked before the code that
+// used the time leaves the stack. The engine's polls see to that in bytecode.
+// Native calls have no polls, so the probe asks as the slow ones return.
+type sampler struct {
+	// nudged is set by the watchdog every 10 ms. It catches the long call of a
+	// function that is usually quick, and a long operator.
+	nudged atomic.Bool
+	// untimed counts down to the next timed call, by a hash of the function.
+	untimed [512]uint8
+	stack   []*event.Place
+}
+
+func (s *sampler) nudge(instrument.Turn) { s.nudged.Store(true) }
+
+func (p *Probe) poll() {
+	if p.loop.SampleDue() {
+		p.sample(nil, p.drains.job)
+	}
+}
+
+func (p *Probe) wrapNative(next qjs.NativeCall) qjs.NativeCall {
+	return func(tls *libc.TLS, ctx uintptr, fn, this qjs.Value, argc int32, argv uintptr, flags int32) qjs.Value {
+		p.drains.mayNest()
+		var start time.Duration
+		untimed := &p.sampler.untimed[(fn.Address()>>3^fn.Address()>>12)%uintptr(len(p.sampler.untimed))]
+		if *untimed > 0 {
+			*untimed--
+		} else {
+			start = time.Since(epoch)
+		}
+		result := next(tls, ctx, fn, this, argc, argv, flags)
+		if start != 0 || p.sampler.nudged.Load() {
+			p.nativeReturned(fn, start, untimed)
+		}
+		return result
+	}
+}
+
+// epoch is in the past, so that no time since it is 0.
+var epoch = time.Now().Add(-time.Second)
+
+func (p *Probe) nativeReturned(fn qjs.Value, start time.Duration, untimed *uint8) {
+	if start != 0 && time.Since(epoch)-start < slowCall {
+		*untimed = quickCalls
+		return
+	}
+	p.sampler.nudged.Store(false)
+	if p.loop.SampleDue() {
+		*untimed = 0
+		p.sample(p.place(qjs.SiteOf(fn)), nil)
+	}
+}
+
+// Returned says that a callback has just returned to the host. If the callback
+// ended in a long step that the engine does not poll, such as arithmetic on
+// huge numbers, the time goes to it and not to what runs next. at may be nil.
+func (p *Probe) Returned(at *event.Place) {
+	if p.sampler.nudged.Load() {
+		p.sampler.nudged.Store(false)
+		if at != nil && p.loop.SampleDue() {
+			p.sample(nil, at)
+		}
+	}
+}
+
+// sample records the running stack under leaf. If there is none, as when a
+// function is just being entered, it records instead. Either may be nil.
+func (p *Probe) sample(leaf, instead *event.Place) {
+	stack := p.sampler.stack[:0]
+	if leaf != nil {
+		stack = append(stack, leaf)
+	}
+	if p.context.Running() {
+		stack = p.appendStack(stack, instrument.MaxFrames)
+	} else if instead != nil {
+		stack = append(stack, instead)
+	}
+	if p.sampler.stack = stack; len(stack) > 0 {
+		p.loop.Sample(stack)
+	}
+}

@@ -1,0 +1,199 @@
+// Package quickjs runs scripts on QuickJS, the default engine of package js. It
+// has modules, top-level await and a real collector, and is pure Go.
+package quickjs
+
+import (
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/looptrace/looptrace/instrument"
+	"github.com/looptrace/looptrace/instrument/event"
+	probe "github.com/looptrace/looptrace/instrument/quickjs"
+	"github.com/looptrace/looptrace/internal/qjs"
+	"github.com/looptrace/looptrace/loop/js"
+)
+
+// Value is a JavaScript value. Make and read it through the [Engine].
+type Value = qjs.Value
+
+// Engine is a QuickJS runtime with its probe. [js.Engine] describes its methods.
+type Engine struct {
+	vm     *qjs.Runtime
+	probe  *probe.Probe
+	host   js.Callbacks[Value]
+	config js.Config
+	// locals are the references that the host borrows, innermost scope last.
+	locals []Value
+	// compiling counts the compilations that are running: a module compiles its imports.
+	compiling int
+
+	// started is vm, for other goroutines.
+	started     atomic.Pointer[qjs.Runtime]
+	interrupted atomic.Bool
+}
+
+var _ js.Engine[Value] = (*Engine)(nil)
+
+// New returns an engine for one host.
+func New() *Engine { return &Engine{} }
+
+// Start creates the runtime.
+func (e *Engine) Start(host js.Callbacks[Value], c js.Config) (*instrument.Loop, error) {
+	vm, err := qjs.New(c.MemoryLimit)
+	if err != nil {
+		return nil, err
+	}
+	c.Loop.Sees |= event.SeesRoots
+	tls, ctx := vm.Raw()
+	if e.probe, err = probe.Attach(c.Recorder, tls, ctx, c.Loop); err != nil {
+		vm.Close()
+		return nil, err
+	}
+	e.vm, e.host, e.config = vm, host, c
+	vm.Collected = e.probe.Collected
+	vm.SetLoader(e.resolve, e.load)
+	e.probe.OnHandled(func(promise probe.Value, number int64) {
+		defer e.leave(e.enter())
+		host.Handled(Value(promise), number)
+	})
+	if e.started.Store(vm); e.interrupted.Load() {
+		vm.Interrupt()
+	}
+	return e.probe.Loop(), nil
+}
+
+// Close frees the runtime.
+func (e *Engine) Close() {
+	if e.vm != nil {
+		e.probe.Detach()
+		e.vm.Close()
+		e.locals = nil
+	}
+}
+
+// Interrupt stops the script for good, from any goroutine.
+func (e *Engine) Interrupt() {
+	e.interrupted.Store(true)
+	if vm := e.started.Load(); vm != nil {
+		vm.Interrupt()
+	}
+}
+
+// stopped returns why no script can run any more, or nil.
+func (e *Engine) stopped() error {
+	switch e.vm.State() {
+	case qjs.Running:
+		return nil
+	case qjs.Exhausted:
+		return fmt.Errorf("%w of %d MiB", js.ErrMemoryLimit, e.config.MemoryLimit>>20)
+	default:
+		return js.ErrInterrupted
+	}
+}
+
+// Run calls task, and then drains.
+func (e *Engine) Run(task func()) error {
+	if e.vm.State() == qjs.Running {
+		e.stress()
+		scope := e.enter()
+		task()
+		e.leave(scope)
+		e.stress()
+	}
+	if e.vm.State() == qjs.Running {
+		e.probe.Drain(e.drain)
+	}
+	return e.stopped()
+}
+
+func (e *Engine) drain() {
+	for more := true; more; more = e.host.Jobs() > 0 && e.vm.State() == qjs.Running {
+		scope := e.enter()
+		e.host.RunJobs()
+		e.leave(scope)
+		for e.probe.Resume(); e.vm.HasJobs() && e.vm.State() == qjs.Running; e.stress() {
+			if e.vm.RunJob() {
+				e.uncaught()
+			}
+		}
+	}
+	if e.vm.State() != qjs.Running {
+		e.probe.Loop().BeginDrain() // Keeps this drain open, to show where the turn was cut.
+	}
+}
+
+func (e *Engine) uncaught() {
+	defer e.leave(e.enter())
+	if x := e.exception(); e.vm.State() == qjs.Running {
+		e.host.Uncaught(x)
+		e.probe.Resume()
+	}
+}
+
+// Drain refuses to drain inside Run, and records that.
+func (e *Engine) Drain() { e.probe.Refused() }
+
+// CheckRejections passes the unhandled rejections to the host.
+func (e *Engine) CheckRejections() {
+	defer e.leave(e.enter())
+	e.probe.CheckRejections(func(r probe.Rejection) probe.Verdict {
+		e.host.Unhandled(Value(r.Promise), Value(r.Reason), r.Info)
+		return probe.Deferred
+	}, func(check *instrument.Check) {
+		candidates, reports := e.host.Checked()
+		check.Candidates, check.Queued, check.Reports = check.Candidates+candidates, check.Queued+e.host.Jobs(), reports
+	})
+}
+
+// Jobs returns the number of queued jobs, and the function of the first.
+func (e *Engine) Jobs() (n int, next *event.Place) { return e.probe.Jobs() }
+
+// QueueMicrotask adds fn to the engine's queue.
+func (e *Engine) QueueMicrotask(fn Value) { e.vm.QueueJob(fn) }
+
+// GC runs the collector.
+func (e *Engine) GC() { e.vm.Collect() }
+
+func (e *Engine) stress() {
+	if e.config.GCStress {
+		e.vm.Collect()
+	}
+}
+
+// PlaceOf returns where fn is defined.
+func (e *Engine) PlaceOf(fn Value) *event.Place { return e.probe.PlaceOf(probe.Value(fn)) }
+
+// Caller returns the innermost running line of the script.
+func (e *Engine) Caller() *event.Place { return e.probe.Caller() }
+
+// Root takes a reference to v.
+func (e *Engine) Root(v Value, _ event.Holder) { v.Dup() }
+
+// Unroot drops a reference to v.
+func (e *Engine) Unroot(v Value, _ event.Holder) { e.vm.Free(v) }
+
+// Enqueue roots v through roots, and has the probe see whether that happened.
+func (e *Engine) Enqueue(v Value, entry js.Entry, roots js.Roots[Value]) js.Ticket {
+	t := e.probe.Hold(probe.Value(v), instrument.Held(entry), func() { roots.Root(v, entry.Holder) })
+	return js.Ticket(t)<<holderBits | js.Ticket(max(slices.Index(holders, entry.Holder), 0))
+}
+
+// A ticket is the ledger's, followed by the index of its holder.
+const holderBits = 3
+
+var holders = []event.Holder{"", event.HolderTimer, event.HolderJob, event.HolderReaction, event.HolderTask}
+
+// Alive reports whether a queued value still exists, and makes it a local if so.
+func (e *Engine) Alive(v Value, t js.Ticket) bool {
+	if e.stress(); !e.probe.Alive(instrument.Ticket(t >> holderBits)) {
+		return false
+	}
+	e.local(v.Dup())
+	return true
+}
+
+// Dequeue unroots v through roots, and has the probe see whether that happened.
+func (e *Engine) Dequeue(v Value, t js.Ticket, roots js.Roots[Value]) {
+	e.probe.Release(probe.Value(v), instrument.Ticket(t>>holderBits), func() { roots.Unroot(v, holders[t&(1<<holderBits-1)]) })
+}
