@@ -13,6 +13,7 @@ import (
 
 	"github.com/looptrace/looptrace/analyze/read/input"
 	"github.com/looptrace/looptrace/analyze/read/spans"
+	"github.com/looptrace/looptrace/analyze/read/v8"
 	"github.com/looptrace/looptrace/analyze/report"
 	"github.com/looptrace/looptrace/instrument/event"
 )
@@ -43,7 +44,7 @@ var ErrReport = errors.New("this is a report that looptrace analyze wrote, not a
 // nothing to analyze; one such file among others gets a Note.
 func Files(ctx context.Context, sink Sink, paths []string, opts Options) error {
 	r := &run{Sink: sink, ctx: ctx, opts: opts, noted: map[Note]bool{}, loops: map[loopKey]bool{}}
-	r.spans = spans.NewReader(r.Export)
+	r.spans, r.v8 = spans.NewReader(r.Export), v8.NewReader(r)
 	if r.opts.Stdin == nil {
 		r.opts.Stdin = os.Stdin
 	}
@@ -64,6 +65,9 @@ func Files(ctx context.Context, sink Sink, paths []string, opts Options) error {
 	if len(barren) == len(paths) {
 		return errors.Join(barren...)
 	}
+	if err := r.v8.Close(); err != nil {
+		return err
+	}
 	return r.deliverProfiles()
 }
 
@@ -82,6 +86,7 @@ type run struct {
 	opts        Options
 	done, total int64
 	spans       *spans.Reader
+	v8          *v8.Reader
 	profiles    []heldProfile
 	noted       map[Note]bool
 	loops       map[loopKey]bool // those that a trace has shown
@@ -90,9 +95,11 @@ type run struct {
 
 type loopKey struct{ instance, id string }
 
+func keyOf(l *event.Loop) loopKey { return loopKey{l.Instance, l.ID} }
+
 func (r *run) Export(e *event.Event) error {
 	if e.Loop != r.lastLoop {
-		r.lastLoop, r.loops[loopKey{e.Loop.Instance, e.Loop.ID}] = e.Loop, true
+		r.lastLoop, r.loops[keyOf(e.Loop)] = e.Loop, true
 	}
 	return r.Sink.Export(e)
 }
@@ -185,7 +192,7 @@ func (r *run) dispatch(name string, s *stream) error {
 	case pprofProfile:
 		return r.holdProfile(name, s)
 	case v8JSON:
-		return errors.ErrUnsupported
+		return r.v8.Read(name, s)
 	case spanProto:
 		var message []byte
 		if message, err = s.whole("an OTLP protobuf message"); err == nil {

@@ -49,6 +49,8 @@ const (
 	// MaxWhole is the size in bytes, decompressed, of a profile or an OTLP
 	// protobuf message. These cannot be read as streams.
 	MaxWhole = 64 << 20
+	// MaxParsed is the memory in bytes that a pprof profile may take once parsed.
+	MaxParsed = 160 << 20
 	// MaxExpansion is how many times its own size a compressed file may hold,
 	// once that is more than MaxWhole.
 	MaxExpansion = 500

@@ -1,0 +1,154 @@
+package pprof
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/pprof/profile"
+
+	"github.com/looptrace/looptrace/exporters/otlpfile"
+	"github.com/looptrace/looptrace/instrument/event"
+	"github.com/looptrace/looptrace/internal/stitch"
+)
+
+const (
+	// marker begins each comment that holds a line of OTLP/JSON. pprof keeps
+	// comments that begin with # through merges, and does not show them.
+	marker = "#looptrace "
+
+	// carriedBytes is about how much of a profile the spans may take. Repeats
+	// stop at half of it, so that a fault that comes late still has room.
+	carriedBytes = 32 << 20
+)
+
+// Trace returns the spans that a profile carries, as OTLP/JSON Lines, or nil
+// if looptrace did not write the profile.
+func Trace(p *profile.Profile) io.Reader {
+	var lines []io.Reader
+	for _, comment := range p.Comments {
+		if line, ok := strings.CutPrefix(comment, marker); ok {
+			lines = append(lines, strings.NewReader(line))
+		}
+	}
+	if lines == nil {
+		return nil
+	}
+	return io.MultiReader(lines...)
+}
+
+// digest cuts one loop's trace down to what the checks need: the slow and
+// faulty spans, and one segment with the totals of the rest.
+type digest struct {
+	kept    []*event.Event
+	longest map[cause]time.Duration
+	dropped int
+	folder  stitch.Folder
+	top     map[event.Place]event.Tally // of turns that came folded
+	// whole covers all the loop's events, and ran counts those that came.
+	whole event.Event
+	ran   event.Totals
+}
+
+// cause is roughly what makes two spans the same finding.
+type cause struct {
+	kind     event.Kind
+	faulty   bool
+	callback event.Place
+}
+
+func (d *digest) add(e *event.Event, room *int) {
+	w := &d.whole
+	if w.Kind == 0 {
+		*w = event.Event{Kind: event.Segment, Start: e.Start}
+		d.longest = map[cause]time.Duration{}
+	}
+	w.Start, w.End = min(w.Start, e.Start), max(w.End, e.End)
+	d.ran.Count(e)
+	switch {
+	case e.Kind == event.Samples: // The profile has the stacks, and the turn its heaviest.
+	case e.Kind == event.Segment:
+		w.TraceID, w.SpanID = e.TraceID, e.SpanID
+		w.Total.Add(e.Total)
+		if e.Folded != nil {
+			d.ran.Add(e.Folded.Totals)
+			d.absorb(e)
+		}
+	case stitch.Foldable(e) && e.Duration() < stitch.DefaultSlow && len(e.Errors) == 0:
+		d.folder.Fold(e)
+	case !d.keep(e, room):
+		d.folder.Fold(e)
+		d.dropped++
+	}
+}
+
+// absorb adds the turns that a segment had already folded.
+func (d *digest) absorb(segment *event.Event) {
+	if d.whole.Folded == nil {
+		d.whole.Folded = &event.Folded{Turns: event.Histogram{}, Waits: event.Histogram{}}
+		d.top = map[event.Place]event.Tally{}
+	}
+	sum := d.whole.Folded
+	sum.Add(segment.Folded.Totals)
+	for bucket, n := range segment.Folded.Turns {
+		sum.Turns[bucket] += n
+	}
+	for bucket, n := range segment.Folded.Waits {
+		sum.Waits[bucket] += n
+	}
+	for _, t := range segment.Top {
+		t.Count, t.Time = t.Count+d.top[t.Place].Count, t.Time+d.top[t.Place].Time
+		d.top[t.Place] = t
+	}
+}
+
+func (d *digest) keep(e *event.Event, room *int) bool {
+	c := cause{e.Kind, e.Faulty, e.Callback}
+	longest, repeat := d.longest[c]
+	if e.Kind != event.Stop && (*room <= 0 || repeat && e.Duration() <= longest && *room < carriedBytes/2) {
+		return false
+	}
+	const perSpan, perPlace = 2000, 150
+	*room -= perSpan + perPlace*(len(e.Stack)+len(e.GoStack)+len(e.Behind.FloodStack)+len(e.Top)+2*len(e.Waiting))
+	for _, x := range e.Errors {
+		*room -= perSpan/2 + 2*len(x.Message) + 2*perPlace*len(x.Stack)
+	}
+	d.longest[c] = max(longest, e.Duration())
+	d.kept = append(d.kept, new(*e))
+	return true
+}
+
+// carry returns the comments that hold the loops' digests.
+func carry(loops []*loop) (comments []string) {
+	var text strings.Builder
+	lines := otlpfile.New(&text)
+	for _, l := range loops {
+		d := &l.digest
+		folded := *l.Loop
+		folded.KeptOver = max(folded.KeptOver, stitch.DefaultSlow)
+		if d.dropped > 0 {
+			folded.Caveats = map[event.Sight]string{}
+			maps.Copy(folded.Caveats, l.Caveats)
+			folded.Caveats[event.SeesTasks] = fmt.Sprintf("the profile had no room for %d slow or faulty spans, so counts are too low", d.dropped)
+		}
+		// Segments may be missing at the end of a trace, and other spans anywhere.
+		d.whole.Total = slices.MaxFunc([]event.Totals{d.whole.Total, d.ran}, func(a, b event.Totals) int { return cmp.Compare(a.Tasks, b.Tasks) })
+		d.whole.Top = slices.SortedFunc(maps.Values(d.top), func(a, b event.Tally) int {
+			return cmp.Or(cmp.Compare(b.Time, a.Time), a.Place.Compare(b.Place))
+		})
+		d.folder.Settle(&d.whole)
+		for i, e := range append(d.kept, &d.whole) {
+			e.Loop, e.Seq = &folded, int64(i+1)
+			_ = lines.Export(e) // A strings.Builder does not fail.
+		}
+	}
+	_ = lines.Close()
+	for line := range strings.Lines(text.String()) {
+		comments = append(comments, marker+line)
+	}
+	return comments
+}
