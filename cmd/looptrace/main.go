@@ -51,6 +51,7 @@ that line, who had to wait and what to change.`,
 		return fmt.Errorf("%w\nRun '%s --help' for usage", err, cmd.CommandPath())
 	})
 	root.AddCommand(newAnalyzeCommand(), newExplainCommand())
+	root.AddCommand(newExportCommand())
 	root.AddCommand(newFixturesCommand())
 	return root
 }

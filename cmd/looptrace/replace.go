@@ -1,0 +1,43 @@
+package main
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// replaceFile calls write on a new file, which takes the place of the one at
+// path only if write succeeds.
+func replaceFile(path string, write func(io.Writer) error) error {
+	mode := fs.FileMode(0o666)
+	if earlier, err := os.Stat(path); err == nil {
+		if !earlier.Mode().IsRegular() { // A device or a pipe cannot be replaced.
+			f, err := os.OpenFile(path, os.O_WRONLY, 0)
+			if err != nil {
+				return err
+			}
+			return cmp.Or(write(f), f.Close())
+		}
+		if path, err = filepath.EvalSymlinks(path); err != nil {
+			return err
+		}
+		mode = earlier.Mode().Perm()
+	}
+	partial := filepath.Join(filepath.Dir(path), ".looptrace-"+rand.Text())
+	f, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err == nil {
+		defer os.Remove(partial)
+		if err = cmp.Or(write(f), f.Close()); err == nil {
+			err = os.Rename(partial, path)
+		}
+	}
+	if failure, ok := errors.AsType[*fs.PathError](err); ok && failure.Path == partial {
+		return fmt.Errorf("cannot write %s: %w", path, failure.Err)
+	}
+	return err
+}
