@@ -49,10 +49,10 @@ type turnState struct {
 
 func (a *assembler) start() *turnState {
 	opts := stitch.Options{IDs: a.loop.ids, Digest: a.loop.digest, Stretches: !a.loop.info.Sees.Has(event.SeesWaits)}
-	if len(a.enc.observers.live) > 0 {
-		opts.Observe = a.enc.observers.export
+	if len(a.enc.rec.observers) > 0 {
+		opts.Observe = a.enc.observers.Send
 	}
-	a.turn = &turnState{stitcher: stitch.New(a.loop.info, opts, a.enc.exporters.export)}
+	a.turn = &turnState{stitcher: stitch.New(a.loop.info, opts, a.enc.exporters.Send)}
 	return a.turn
 }
 

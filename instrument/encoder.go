@@ -2,10 +2,10 @@ package instrument
 
 import (
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/looptrace/looptrace/instrument/event"
+	"github.com/looptrace/looptrace/internal/tee"
 )
 
 // flushEvery bounds what a kill -9 can lose.
@@ -14,7 +14,7 @@ const flushEvery = int64(50 * time.Millisecond)
 // encoder is the goroutine that reads every loop's ring and feeds the exporters.
 type encoder struct {
 	rec                  *Recorder
-	exporters, observers fanOut
+	exporters, observers *tee.Tee
 	// unix is the recorder's epoch on the events' clock.
 	unix    int64
 	flushed int64
@@ -26,8 +26,8 @@ type encoder struct {
 func newEncoder(r *Recorder) *encoder {
 	return &encoder{
 		rec:       r,
-		exporters: fanOut{live: slices.Clone(r.exporters), onError: r.onError},
-		observers: fanOut{live: slices.Clone(r.observers), onError: r.onError},
+		exporters: tee.New(r.exporters, r.onError),
+		observers: tee.New(r.observers, r.onError),
 		unix:      r.epoch.UnixNano(),
 	}
 }
@@ -44,7 +44,7 @@ func (c *encoder) run() {
 			for _, l := range r.allLoops() {
 				l.out.abandon(r.reason)
 			}
-			r.err = errors.Join(c.exporters.close(), c.observers.close())
+			r.err = errors.Join(c.exporters.Close(), c.observers.Close())
 			return
 		}
 	}
@@ -80,8 +80,7 @@ func (c *encoder) pass() {
 }
 
 func (c *encoder) flush() {
-	c.exporters.flush()
-	c.observers.flush()
+	_, _ = c.exporters.Flush(), c.observers.Flush() // They keep their errors for Close.
 	c.flushed, c.urgent = c.rec.now(), false
 }
 

@@ -9,7 +9,6 @@ package instrument
 import (
 	"cmp"
 	"crypto/rand"
-	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -158,44 +157,3 @@ func (r *Recorder) Abandon(reason event.Reason) error {
 	return r.err
 }
 
-// fanOut hands events to several exporters, and sets aside those that fail.
-type fanOut struct {
-	live, failed []event.Exporter
-	onError      func(error)
-	err          error
-}
-
-func (f *fanOut) export(e *event.Event) {
-	for i := len(f.live) - 1; i >= 0; i-- {
-		if err := f.live[i].Export(e); err != nil {
-			f.fail(i, err)
-		}
-	}
-}
-
-func (f *fanOut) flush() {
-	for i := len(f.live) - 1; i >= 0; i-- {
-		if err := f.live[i].Flush(); err != nil {
-			f.fail(i, err)
-		}
-	}
-}
-
-func (f *fanOut) fail(i int, err error) {
-	f.failed = append(f.failed, f.live[i])
-	f.live = slices.Delete(f.live, i, i+1)
-	f.err = errors.Join(f.err, err)
-	if f.onError != nil {
-		go f.onError(err)
-	}
-}
-
-func (f *fanOut) close() error {
-	for _, x := range f.failed {
-		_ = x.Close() // Its first error is the cause.
-	}
-	for _, x := range f.live {
-		f.err = errors.Join(f.err, x.Close())
-	}
-	return f.err
-}
