@@ -266,6 +266,13 @@ func (l *Loop) Excuse(compile, gc time.Duration) {
 	}
 }
 
+// Overhead books time that a probe spent in the running turn as looptrace's own.
+func (l *Loop) Overhead(d time.Duration) {
+	if l.InTurn() {
+		l.bookOverhead(int64(d))
+	}
+}
+
 // Interrupted marks the running turn as cut short from outside. Call it before
 // EndDrain if a drain was running, and before the waiting tasks are thrown away.
 func (l *Loop) Interrupted() {

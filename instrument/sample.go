@@ -76,6 +76,14 @@ func (l *Loop) Running() (turn Turn, draining bool) {
 	return Turn(l.live.began.Load()), l.live.drainBegan.Load() != 0
 }
 
+// Age returns how long ago a turn began, from any goroutine.
+func (l *Loop) Age(turn Turn) time.Duration {
+	if l == nil {
+		return 0
+	}
+	return time.Duration(l.rec.now() - int64(turn))
+}
+
 type sideSamples struct {
 	turn    Turn
 	samples []event.Sample
