@@ -50,7 +50,7 @@ that line, who had to wait and what to change.`,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w\nRun '%s --help' for usage", err, cmd.CommandPath())
 	})
-	root.AddCommand(newAnalyzeCommand(), newExplainCommand())
+	root.AddCommand(newAnalyzeCommand(), newDiffCommand(), newExplainCommand())
 	root.AddCommand(newExportCommand())
 	root.AddCommand(newFixturesCommand())
 	return root

@@ -1,0 +1,111 @@
+package diff
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/looptrace/looptrace/analyze/report"
+	"github.com/looptrace/looptrace/instrument/event"
+)
+
+// coverage tells what the second run exercised.
+type coverage struct {
+	after    *report.Report
+	was, now functions
+}
+
+// functions indexes what ran in one run.
+type functions struct {
+	files map[string]bool
+	// named counts tasks by function and file; anonymous counts the distinct
+	// anonymous callbacks of a file. Both also have an entry under anyFile.
+	named     map[[2]string]int64
+	anonymous map[anonymousKey]int
+}
+
+type anonymousKey struct {
+	file     string
+	topLevel bool
+}
+
+// anyFile stands for the files that the first run does not have.
+const anyFile = "\x00"
+
+func newCoverage(before, after *report.Report) *coverage {
+	was := index(before.Ran, nil)
+	return &coverage{after: after, was: was, now: index(after.Ran, was.files)}
+}
+
+func index(ran []report.Function, known map[string]bool) functions {
+	x := functions{map[string]bool{}, map[[2]string]int64{}, map[anonymousKey]int{}}
+	for _, f := range ran {
+		x.files[f.File] = true
+		files := []string{f.File}
+		if !known[f.File] {
+			files = append(files, anyFile)
+		}
+		for _, file := range files {
+			if f.Function != "" {
+				x.named[[2]string{f.Function, file}] += f.Tasks
+			} else {
+				x.anonymous[anonymousKey{file, isTopLevel(f.Source)}]++
+			}
+		}
+	}
+	return x
+}
+
+func isTopLevel(s event.Source) bool { return s == event.SourceScript || s == event.SourceStartup }
+
+// fileNow is where a file's functions are to be looked for in the second run.
+// If that has no such file, it may have been renamed.
+func (c *coverage) fileNow(file string) string {
+	if c.now.files[file] {
+		return file
+	}
+	return anyFile
+}
+
+func (c *coverage) ran(at event.Place) bool {
+	_, ran := c.now.named[[2]string{at.Function, c.fileNow(at.File)}]
+	return ran
+}
+
+// explain says whether a finding that is gone was fixed.
+func (c *coverage) explain(f *report.Finding) (Status, string) {
+	s := &c.after.Summary
+	for _, n := range c.after.NotChecked {
+		if n.Check == f.Check && !n.Partly {
+			return NotExercised, "The second input cannot show it: " + n.Reason + "."
+		}
+	}
+	if timed := f.Check == report.LongTask || f.Check == report.Starvation || f.Check == report.TaskBacklog; timed && f.Worst > 0 && f.Worst < s.Threshold && !f.Unfinished {
+		return NotExercised, "It lies below the second report's threshold."
+	}
+	// A host's own entry point, such as an HTTP parser, serves every route.
+	callback := f.Callback
+	ownCallback := callback.Runtime != event.Builtin && !strings.HasPrefix(callback.File, "node:") && !strings.Contains(callback.File, "node_modules")
+	topLevel := isTopLevel(f.Source)
+	switch {
+	case f.Check == report.OpenHandle && s.StopReason == event.ReasonDone:
+		return Fixed, "The program now ends by itself."
+	case c.ran(f.Culprit):
+		return Fixed, f.Culprit.Function + " ran without it."
+	case ownCallback && !topLevel && c.ran(callback):
+		return Fixed, fmt.Sprintf("Its callback %s ran without it.", callback.Function)
+	case f.Culprit.IsZero() && callback.IsZero():
+		return Fixed, ""
+	}
+	// An anonymous callback cannot be followed across an edit. If the file still
+	// ran as many of them, it was among them. The top level of a script always
+	// runs, so it vouches only for itself.
+	if ownCallback && (callback.Function == "" || topLevel) && (!topLevel || f.Culprit.Function == "") {
+		was := c.was.anonymous[anonymousKey{callback.File, topLevel}]
+		if now := c.now.anonymous[anonymousKey{c.fileNow(callback.File), topLevel}]; now >= max(was, 1) {
+			return Fixed, "The code around it ran without it."
+		}
+	}
+	name := cmp.Or(f.Culprit.Function, "Its code")
+	return NotExercised, name + " was not seen to run in the second recording. It may have been skipped or removed, or have become too quick to be sampled."
+}

@@ -1,0 +1,144 @@
+// Package diff compares the reports of two runs, to show whether a fix worked.
+package diff
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/looptrace/looptrace/analyze/report"
+)
+
+// Status is what became of a finding.
+type Status string
+
+// The statuses.
+const (
+	New       Status = "new"
+	Worse     Status = "worse"
+	Unchanged Status = "unchanged"
+	Better    Status = "better"
+	// NotExercised is a finding that is gone, from a run that could not have shown it.
+	NotExercised Status = "not_exercised"
+	Fixed        Status = "fixed"
+)
+
+var statuses = []Status{New, Worse, Unchanged, Better, NotExercised, Fixed}
+
+// Result is the comparison of two reports. Its JSON form follows [report.Schema].
+type Result struct {
+	Schema int            `json:"schema"`
+	Before report.Summary `json:"before"`
+	After  report.Summary `json:"after"`
+	// Findings are in the order of the statuses above.
+	Findings []Change `json:"findings"`
+	Notes    []string `json:"notes,omitempty"`
+}
+
+// Change is one finding, as it was in each run.
+type Change struct {
+	Status Status       `json:"status"`
+	Check  report.Check `json:"check"`
+	// Reason says why it has this status.
+	Reason string `json:"reason,omitempty"`
+	// Before is nil for a new finding, and After for one that is gone.
+	Before *report.Finding `json:"before,omitempty"`
+	After  *report.Finding `json:"after,omitempty"`
+}
+
+// Finding returns the finding's latest form.
+func (c *Change) Finding() *report.Finding { return cmp.Or(c.After, c.Before) }
+
+// Compare matches the findings of two runs, although lines may have moved and
+// the runs may differ in length.
+func Compare(before, after *report.Report) *Result {
+	r := &Result{Schema: report.Schema, Before: before.Summary, After: after.Summary, Findings: match(before.Findings, after.Findings)}
+	ran := newCoverage(before, after)
+	for i := range r.Findings {
+		c := &r.Findings[i]
+		c.Check = c.Finding().Check
+		switch {
+		case c.Before == nil:
+			c.Status = New
+		case c.After == nil:
+			c.Status, c.Reason = ran.explain(c.Before)
+		default:
+			c.Status, c.Reason = r.trend(c.Before, c.After)
+		}
+	}
+	slices.SortStableFunc(r.Findings, func(a, b Change) int {
+		return cmp.Or(slices.Index(statuses, a.Status)-slices.Index(statuses, b.Status), report.Compare(*a.Finding(), *b.Finding()))
+	})
+
+	if b, a := r.Before.Threshold, r.After.Threshold; b != a && b > 0 && a > 0 {
+		r.Notes = append(r.Notes, fmt.Sprintf("The thresholds differ: %s before, and %s after.", report.Duration(b), report.Duration(a)))
+	}
+	if !r.Before.Complete {
+		r.Notes = append(r.Notes, "The first recording is incomplete, so a finding that seems new may not be.")
+	}
+	if !r.After.Complete {
+		r.Notes = append(r.Notes, "The second recording is incomplete, so a finding that seems fixed may not be.")
+	}
+	return r
+}
+
+// Fails reports whether a finding of this severity or worse is new, or clearly worse.
+func (r *Result) Fails(level report.Severity) bool {
+	return slices.ContainsFunc(r.Findings, func(c Change) bool {
+		return (c.Status == New || c.Status == Worse) && c.After.Severity.Reaches(level)
+	})
+}
+
+// Two runs of one program never agree exactly. A change is clear only from this
+// ratio, and for a length only from this difference as well.
+const (
+	clearRatio  = 1.5
+	clearLength = 25 * time.Millisecond
+)
+
+// trend judges a finding that both runs have. A change for the worse goes first.
+func (r *Result) trend(before, after *report.Finding) (Status, string) {
+	if reason := worse(before, after, r.Before.Duration, r.After.Duration); reason != "" {
+		return Worse, reason
+	}
+	if worse(after, before, r.After.Duration, r.Before.Duration) != "" {
+		return Better, ""
+	}
+	return Unchanged, ""
+}
+
+// worse says how b, from a run of length runB, is clearly worse than a.
+func worse(a, b *report.Finding, runA, runB time.Duration) string {
+	switch {
+	case a.Severity == report.Warning && b.Severity == report.Error:
+		return "It was a warning, and is now an error."
+	case b.Unfinished && !a.Unfinished:
+		return "Its turn now never ends."
+	case a.Unfinished:
+		return "" // Its length is only that of the recording.
+	}
+	if was, is := typical(a), typical(b); was > 0 && is-was >= clearLength && float64(is) >= clearRatio*float64(was) {
+		return fmt.Sprintf("It takes %.1f times as long.", float64(is)/float64(was))
+	}
+	// A shorter run raises the rate of something that happens once, and a longer
+	// one raises the count of something that repeats, so both must have risen.
+	// The square root is the noise in a count of independent events.
+	ratio := float64(b.Count) / float64(max(a.Count, 1))
+	if runA > 0 && runB > runA {
+		ratio *= float64(runA) / float64(runB)
+	}
+	if ratio >= clearRatio && float64(b.Count-a.Count) >= 2*math.Sqrt(float64(a.Count)) {
+		return fmt.Sprintf("It happens %.1f times as often.", ratio)
+	}
+	return ""
+}
+
+// typical is the mean length where it is known, since the worst grows with the run.
+func typical(f *report.Finding) time.Duration {
+	if f.Total > 0 && f.Count > 0 {
+		return f.Total / time.Duration(f.Count)
+	}
+	return f.Worst
+}
