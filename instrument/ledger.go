@@ -169,9 +169,6 @@ func (g *Ledger) Done(t Ticket) {
 	}
 	i := e.value
 	v := g.values.at(i)
-	if v.freed {
-		g.judge(e)
-	}
 	v.entries--
 	if left := v.roots - v.entries - v.owed; left > 0 && !v.freed {
 		g.owe(i, e.Held, left)
@@ -188,9 +185,12 @@ func (g *Ledger) Freed(h Handle) {
 		return
 	}
 	if i := g.values.find(h); i != 0 {
-		// A host that releases a last root and then calls Done is not at fault,
-		// so the verdict waits for the next use, or the end of the turn.
 		g.died(i, true)
+		// Releasing a last root frees the value, and Done follows. That is no
+		// fault, so the verdict then waits for a use or the end of the turn.
+		if e := g.entry(g.values.at(i).latest); e != nil && e.unrooted {
+			g.judge(e)
+		}
 		g.settle(i)
 	}
 }

@@ -37,8 +37,8 @@ func (p *Probe) Drain(drain func()) {
 		drain()
 		return
 	}
-	if depth := p.depth(); depth > 0 {
-		loop.Reentrant(true, depth, p.Stack())
+	if p.depth() > 0 {
+		p.nested(p.context.CountJobs(maxCounted))
 	}
 	d.open++
 	loop.BeginDrain()
@@ -67,6 +67,11 @@ func (p *Probe) Refused() {
 	}
 }
 
+// nested records a reentrant drain that is about to run at least so many jobs.
+func (p *Probe) nested(jobs int) {
+	p.loop.Record(&event.Event{Kind: event.Reentrant, Ran: true, Depth: int64(p.depth()), Stack: p.Stack(), Jobs: int64(jobs)})
+}
+
 // depth counts the scripts and drains that are running. A drain and its job are one.
 func (p *Probe) depth() int {
 	depth := max(p.drains.open, p.drains.running)
@@ -88,7 +93,7 @@ func (p *Probe) Jobs() (n int, next *event.Place) {
 func (p *Probe) beginJob(s qjs.Site) {
 	d := &p.drains
 	if p.context.Running() && !d.recorded {
-		p.loop.Reentrant(true, p.depth(), p.Stack())
+		p.nested(1 + p.context.CountJobs(maxCounted))
 	}
 	if d.running++; d.running > 1 {
 		d.outer = append(d.outer, d.job)

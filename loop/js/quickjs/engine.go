@@ -92,8 +92,8 @@ func (e *Engine) stopped() error {
 	}
 }
 
-// Run calls task, and then drains.
-func (e *Engine) Run(task func()) error {
+// Enter is the first half of [Engine.Run]: it calls task, and does not drain.
+func (e *Engine) Enter(task func()) error {
 	if e.vm.State() == qjs.Running {
 		e.stress()
 		scope := e.enter()
@@ -101,7 +101,12 @@ func (e *Engine) Run(task func()) error {
 		e.leave(scope)
 		e.stress()
 	}
-	if e.vm.State() == qjs.Running {
+	return e.stopped()
+}
+
+// Run calls task, and then drains.
+func (e *Engine) Run(task func()) error {
+	if e.Enter(task) == nil {
 		e.probe.Drain(e.drain)
 	}
 	return e.stopped()
