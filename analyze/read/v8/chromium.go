@@ -132,6 +132,8 @@ func (l *recording) ownsTask(task slice, inner []slice) bool {
 	var first kind
 	var foreign bool
 	var work, until instant
+	// Events are dispatched whether or not the page listens.
+	called := slices.ContainsFunc(inner, func(s slice) bool { return s.kind == functionCall })
 	for _, s := range inner {
 		file := l.places.all[s.place].File
 		script := s.kind == evaluate || s.kind == functionCall
@@ -139,7 +141,7 @@ func (l *recording) ownsTask(task slice, inner []slice) bool {
 			return true
 		}
 		foreign = foreign || s.kind == commitLoad || script && ofBrowser(file)
-		if (isPageWork(s) || s.kind == microtasks) && s.start >= until {
+		if (isPageWork(s) && (s.kind != dispatch || called) || s.kind == microtasks) && s.start >= until {
 			first, work, until = cmp.Or(first, s.kind), work+s.length(), s.end
 		}
 	}

@@ -169,6 +169,9 @@ func (l *recording) nodeTurns(th *thread) {
 			continue
 		}
 		inner := within(all[i+1:], s.end)
+		if s.kind == checkImmediate {
+			l.rounds = append(l.rounds, s.end)
+		}
 		before := len(l.turns)
 		l.fill(sampled, s.start, looping)
 		sampled = max(sampled, s.end)

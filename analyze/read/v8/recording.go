@@ -14,9 +14,11 @@ import (
 
 // recording is one loop, with all that is known of it.
 type recording struct {
-	loop    event.Loop
-	turns   []turn
-	errors  []event.Error
+	loop   event.Loop
+	turns  []turn
+	errors []event.Error
+	// rounds has the times at which a Node loop had served all I/O that was ready.
+	rounds  []instant
 	profile *profile
 	places  *places
 	// stop is why it ended at last, or "" if it was cut off.
@@ -58,7 +60,7 @@ const (
 )
 
 func (l *recording) deliver(sink input.Sink) (err error) {
-	s := stitch.New(&l.loop, stitch.Options{Stretches: l.showsIdle()}, func(e *event.Event) {
+	s := stitch.New(&l.loop, stitch.Options{Stretches: !l.browser}, func(e *event.Event) {
 		if err == nil {
 			err = sink.Export(e)
 		}
@@ -69,7 +71,7 @@ func (l *recording) deliver(sink input.Sink) (err error) {
 		out.Start, out.End = e.Start+l.offset, e.End+l.offset
 		s.Add(&out)
 	}
-	errs := l.errors
+	errs, rounds := l.errors, l.rounds
 	report := func(before instant, task int64) {
 		for ; len(errs) > 0 && errs[0].Time < before; errs = errs[1:] {
 			add(&event.Event{Kind: event.RejectionCheck, Start: errs[0].Time, End: errs[0].Time, Task: task, Errors: errs[:1:1]})
@@ -79,6 +81,9 @@ func (l *recording) deliver(sink input.Sink) (err error) {
 	for i := 0; i < len(l.turns) && err == nil; i++ {
 		t, number := &l.turns[i], int64(i+1)
 		report(t.start, 0)
+		for ; len(rounds) > 0 && rounds[0] <= t.start; rounds = rounds[1:] {
+			s.Rested(rounds[0] + l.offset)
+		}
 		task = event.Event{
 			Kind: event.Task, Task: number, Start: t.start, End: t.end, Source: t.source, Cut: t.cut,
 			Callback: l.places.all[t.callback], ScheduledAt: l.places.all[t.scheduledAt], ScheduledBy: int64(t.scheduledBy),
@@ -110,9 +115,6 @@ func (l *recording) deliver(sink input.Sink) (err error) {
 	s.Close()
 	return err
 }
-
-// showsIdle reports whether turns that follow each other closely are a sign that tasks had to wait.
-func (l *recording) showsIdle() bool { return !l.browser }
 
 // drains returns a turn's drains, and whether any of their counts rests on samples.
 func (l *recording) drains(t *turn) (drains []drain, guessed bool) {
