@@ -203,3 +203,9 @@ func (e *Engine) Invoke(fn, this Value, args ...Value) error {
 	e.vm.Free(v)
 	return nil
 }
+
+// Scope calls f, and frees the locals that were made in it.
+func (e *Engine) Scope(f func()) {
+	defer e.leave(e.enter())
+	f()
+}
