@@ -7,7 +7,7 @@ const { promiseHooks } = require('node:v8');
 const { BroadcastChannel, threadId } = require('node:worker_threads');
 const { KEY, Turn, Source, Word, Shared, State, clock, askStamp, ringBell } = require('./wire.cjs');
 const turns = require('./turns.cjs');
-const { stack, siteNamed, stampedSite, pending, liveTimers, watchTimers } = require('./places.cjs');
+const { OURS, claimPorts, stack, siteNamed, stampedSite, pending, liveTimers, watchTimers } = require('./places.cjs');
 
 /** @typedef {import('./places.cjs').Timer} Timer */
 /**
@@ -66,7 +66,7 @@ function before() {
   } else {
     const { type } = resource;
     if (type === 'HTTPINCOMINGMESSAGE' || type === 'HTTPCLIENTREQUEST') parser = resource;
-    begin(Source.IO, siteNamed(parser ? type : nameOf(kind)), now);
+    begin(!parser && stampedSite(resource) === OURS ? Source.OURS : Source.IO, siteNamed(parser ? type : nameOf(kind)), now);
   }
 }
 
@@ -181,6 +181,7 @@ function sendError(kind, error, promise) {
 /** Tells the watchdog something. A channel that stayed open would hear the other threads too. @param {object} message */
 function announce(message) {
   const channel = new BroadcastChannel(KEY);
+  claimPorts(channel);
   channel.postMessage(message);
   channel.close();
   ringBell(shared);
@@ -203,6 +204,7 @@ function finish(reason) {
  */
 function observe(processWords, watchdog) {
   shared = processWords;
+  if (watchdog) claimPorts(watchdog);
   const cpuWait = turns.start(shared);
   send({ loop: { timers: Number.isFinite(timerOrigin), cpuWait, stacks: process.features.inspector } });
   const collections = new PerformanceObserver(list => {

@@ -1,6 +1,7 @@
 // Stacks, and where callbacks were scheduled.
 'use strict';
 const timers = require('node:timers');
+const { MessagePort } = require('node:worker_threads');
 const { KEY, clock } = require('./wire.cjs');
 const { send } = require('./turns.cjs');
 
@@ -95,6 +96,17 @@ class Stamp extends class { constructor(/** @type {object} */ target) { return t
   static site(target) { return #site in target ? target.#site : 0; }
 }
 
+/** The site of the preload's own message ports. */
+const OURS = -1;
+
+/** Marks the ports inside a Worker or a channel, so that their callbacks do not count as the program's. @param {object} holder */
+function claimPorts(holder) {
+  for (const key of Object.getOwnPropertySymbols(holder)) {
+    const port = Reflect.get(holder, key);
+    if (port instanceof MessagePort && !Stamp.site(port)) new Stamp(port, OURS);
+  }
+}
+
 /** The program's timers that have not fired. Cleared ones are swept out as it grows. @type {Set<Timer>} */
 const pending = new Set();
 let sweepAt = 16;
@@ -124,4 +136,4 @@ function watchTimers() {
   }
 }
 
-module.exports = { stack, siteNamed, stampedSite: Stamp.site, pending, liveTimers, watchTimers };
+module.exports = { OURS, claimPorts, stack, siteNamed, stampedSite: Stamp.site, pending, liveTimers, watchTimers };

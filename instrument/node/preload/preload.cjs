@@ -24,11 +24,17 @@ function startWatchdog(link) {
   return watchdog;
 }
 
+/** Node runs module hooks in a thread that serves only start-up. Node 20 shows it only by its data. */
+function isLoaderThread() {
+  if ('isInternalThread' in threads) return threads.isInternalThread;
+  return !process.argv[1] && threads.workerData?.lock instanceof SharedArrayBuffer;
+}
+
 function start() {
   const link = process.env.LOOPTRACE_NODE, { versions, argv } = process;
   if (!link || versions.bun || versions.deno || LAUNCHER.test(argv[1] ?? '')) return;
   const { KEY, Shared, State } = require('./wire.cjs');
-  if (Symbol.for(KEY) in process || 'isInternalThread' in threads && threads.isInternalThread) return;
+  if (Symbol.for(KEY) in process || isLoaderThread()) return;
   const watchdog = threads.isMainThread ? startWatchdog(link) : undefined;
   const shared = threads.getEnvironmentData(KEY);
   if (shared instanceof Int32Array && shared[Shared.STATE] !== State.OFF) require('./observe.cjs').observe(shared, watchdog);
