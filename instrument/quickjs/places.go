@@ -34,13 +34,9 @@ type site struct {
 	owner qjs.Value
 }
 
-// AddSource gives the text of a script, so that its places follow its source
-// map, and a report quotes it only while the file is unchanged. Without it, a
-// map is looked for in the file of that name.
-func (p *Probe) AddSource(file, text string) {
-	p.places.maps.Add(file, text)
-	p.loop.AddSource(file, []byte(text))
-}
+// MapSource gives the text of a script, so that its places follow its source
+// map. Without it, a map is looked for in the file of that name.
+func (p *Probe) MapSource(file, text string) { p.places.maps.Add(file, text) }
 
 // PlaceOf returns where a function is defined, or nil if that is unknown or
 // nothing is recorded.

@@ -16,7 +16,7 @@ import (
 
 // Evaluate runs a file, as a module if it has to be one.
 func (e *Engine) Evaluate(s js.Script) (result Value, module bool, err error) {
-	e.probe.AddSource(s.Name, s.Source)
+	e.probe.MapSource(s.Name, s.Source)
 	module = strings.HasSuffix(s.Name, ".mjs")
 	code := e.compile(s, module)
 	if code.IsThrown() && !module {
@@ -83,7 +83,7 @@ func (e *Engine) load(name string) Value {
 	if s.Name = name; strings.HasSuffix(name, ".json") { // The engine finds a module again by its name.
 		s.Source = fmt.Sprintf("export default JSON.parse(`%s`)", templateText.Replace(s.Source))
 	} else {
-		e.probe.AddSource(name, s.Source)
+		e.probe.MapSource(name, s.Source)
 	}
 	code := e.compile(s, true)
 	if !code.IsThrown() {
