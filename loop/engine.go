@@ -53,6 +53,9 @@ type Rules struct {
 	// IntervalFromEnd counts an interval's period from the end of its callback,
 	// as browsers do, and not from its start.
 	IntervalFromEnd bool
+	// OldestFirst runs posted tasks and timers in the order they became due, as
+	// browsers do, and not each kind in a phase of its own.
+	OldestFirst bool
 	// Frame is the time between rendering steps. Frame tasks need it.
 	Frame time.Duration
 }

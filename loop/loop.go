@@ -129,10 +129,10 @@ func reasonOf(ctx context.Context) event.Reason {
 // Stop ends the loop as soon as it can, from any goroutine. No more tasks or
 // jobs start. The first reason counts.
 func (l *Loop) Stop(reason event.Reason) {
-	if l.stop.CompareAndSwap(nil, (*Stopped)(&reason)) {
+	if l.stop.CompareAndSwap(nil, (*Stopped)(&reason)) && reason != event.ReasonDone {
 		l.engine.Interrupt()
-		l.wake()
 	}
+	l.wake()
 }
 
 func (l *Loop) stopped() bool { return l.stop.Load() != nil }

@@ -149,6 +149,10 @@ func (l *Loop) add(t *Task, from int64) {
 		q = &l.frames
 	case event.SourceIdle:
 		q = &l.idlers
+	default:
+		if l.rules.OldestFirst {
+			q = l.timers.queueFor(0)
+		}
 	}
 	l.link(t, q)
 }

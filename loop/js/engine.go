@@ -98,6 +98,9 @@ const LibraryPrefix = "looptrace:"
 //
 // An error is an [*Exception], or else what [Engine.Run] is going to return.
 type Values[V any] interface {
+	// Scope calls f, and ends the locals that were made in it.
+	Scope(f func())
+
 	Global() V
 	Undefined() V
 	Bool(b bool) V

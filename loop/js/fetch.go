@@ -1,0 +1,95 @@
+package js
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/looptrace/looptrace/instrument/event"
+	"github.com/looptrace/looptrace/loop"
+)
+
+// maxBody is the largest response that fetch reads.
+const maxBody = 128 << 20
+
+// request and reply are as lib/fetch.js has them.
+type request struct {
+	URL     string      `json:"url"`
+	Method  string      `json:"method"`
+	Headers [][2]string `json:"headers"`
+	Body    string      `json:"body"`
+}
+
+type reply struct {
+	URL        string      `json:"url"`
+	Status     int         `json:"status"`
+	StatusText string      `json:"statusText"`
+	Redirected bool        `json:"redirected"`
+	Headers    [][2]string `json:"headers,omitempty"`
+	Body       string      `json:"body"`
+}
+
+var fetchPlace = &event.Place{Function: "fetch", Runtime: event.Go}
+
+func (h *Host[V]) fetchLibrary() (V, error) {
+	return h.library("fetch", func(host *object[V]) { host.define("send", h.send) })
+}
+
+// send starts a request. Its errors may end up in a trace, so none quotes the URL.
+func (h *Host[V]) send(_ V, args []V) (V, error) {
+	client := h.opts.HTTPClient
+	if client == nil {
+		return h.done(h.typeError("fetch is turned off: the host has no HTTPClient"))
+	}
+	var r request
+	if err := h.decode(args[0], &r); err != nil {
+		return h.done(err)
+	}
+	u, err := url.Parse(r.URL)
+	switch {
+	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https":
+		return h.done(h.typeError("Failed to parse URL: fetch needs an absolute http or https URL"))
+	case u.User != nil:
+		return h.done(h.typeError("Request cannot be constructed from a URL that includes credentials"))
+	}
+	task := &loop.Task{Callback: fetchPlace, Detail: r.Method + " " + (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()}
+	return startJSON(h, task, func(ctx context.Context) (*reply, error) { return exchange(ctx, client, &r) }), nil
+}
+
+func exchange(ctx context.Context, client *http.Client, r *request) (*reply, error) {
+	req, err := http.NewRequestWithContext(ctx, r.Method, r.URL, strings.NewReader(r.Body))
+	if err != nil {
+		return nil, err
+	}
+	for _, header := range r.Headers {
+		req.Header.Add(header[0], header[1])
+	}
+	resp, err := client.Do(req)
+	if withURL, ok := errors.AsType[*url.Error](err); ok {
+		err = withURL.Err
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxBody+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(body) > maxBody {
+		return nil, fmt.Errorf("the response is larger than %d MiB", maxBody>>20)
+	}
+	_, statusText, _ := strings.Cut(resp.Status, " ")
+	answer := &reply{
+		URL: resp.Request.URL.String(), Status: resp.StatusCode, StatusText: statusText,
+		Redirected: resp.Request.Response != nil, Body: strings.TrimPrefix(string(body), "\ufeff"),
+	}
+	for name, values := range resp.Header {
+		answer.Headers = append(answer.Headers, [2]string{name, strings.Join(values, ", ")})
+	}
+	return answer, nil
+}

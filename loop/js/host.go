@@ -1,0 +1,196 @@
+package js
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"io/fs"
+	"net/http"
+	"os"
+
+	"github.com/looptrace/looptrace/instrument"
+	"github.com/looptrace/looptrace/instrument/event"
+	"github.com/looptrace/looptrace/loop"
+)
+
+// DefaultMemoryLimit is how many bytes a script may hold unless [Options] says otherwise.
+const DefaultMemoryLimit = 1 << 30
+
+// Options configures a host. The zero value follows Node, records nothing and
+// gives scripts no network.
+type Options struct {
+	// Recorder records the loop, under the name and attributes in Loop.
+	Recorder  *instrument.Recorder
+	Loop      instrument.LoopOptions
+	Semantics Semantics
+	// Stdout and Stderr default to the process's own.
+	Stdout, Stderr io.Writer
+	// Args follow the script's name in process.argv. Env, as from [os.Environ],
+	// is process.env.
+	Args, Env []string
+	// FS holds the modules that scripts import. If it is nil they are read from
+	// the operating system's files.
+	FS fs.FS
+	// HTTPClient sends the requests of fetch. If it is nil, fetch is refused.
+	HTTPClient *http.Client
+	// MemoryLimit is in bytes. 0 means [DefaultMemoryLimit], and a negative
+	// number no limit.
+	MemoryLimit int64
+	// GCStress is as in [Config].
+	GCStress bool
+	// OnError is as in [loop.Options], for Go callbacks and Go promises.
+	OnError func(error)
+}
+
+// Result is how a script ended.
+type Result struct {
+	Reason event.Reason
+	// Status is the exit status: Node's if the script ended by itself, and
+	// otherwise 124 at a deadline, 130 for an interrupt, 2 at a limit, or 143.
+	Status int
+	// Uncaught is the exception or rejection that ended the script, if one did.
+	Uncaught *event.Error
+}
+
+var stoppedStatus = map[event.Reason]int{
+	event.ReasonTimeout: 124, event.ReasonInterrupt: 130, event.ReasonTerminate: 143, event.ReasonLimit: 2,
+}
+
+// Host is an engine on a loop. It runs one script, and belongs to one goroutine.
+type Host[V any] struct {
+	e     Engine[V]
+	roots Roots[V] // e, converted once
+	loop  loop.Driver
+	trace *instrument.Loop
+	opts  Options
+	rules *rules
+	env   environment[V]
+
+	main      string // the name of the script
+	libraries map[string]V
+	timers    timers[V]
+	notices   notices[V]
+	console   console
+	// jobsFirst holds the ticks back until the engine's jobs have run once.
+	jobsFirst bool
+	// awaiting is set while the main module's top-level await is unsettled.
+	awaiting bool
+	result   Result
+}
+
+// Run runs a script to its end on a new host. See [Host.Run].
+func Run[V any](ctx context.Context, engine Engine[V], script Script, opts Options) (Result, error) {
+	h, err := New(engine, opts)
+	if err != nil {
+		return Result{}, err
+	}
+	return h.Run(ctx, script)
+}
+
+// New starts the engine on a new loop, and defines the globals. The host holds
+// the engine and its recording until [Host.Run] returns.
+func New[V any](engine Engine[V], opts Options) (*Host[V], error) {
+	opts.Stdout, opts.Stderr = cmp.Or[io.Writer](opts.Stdout, os.Stdout), cmp.Or[io.Writer](opts.Stderr, os.Stderr)
+	var err error
+	if opts.Semantics, err = ParseSemantics(string(cmp.Or(opts.Semantics, Node))); err != nil {
+		return nil, err
+	}
+	h := &Host[V]{e: engine, roots: engine, opts: opts, rules: rulesOf[opts.Semantics], libraries: map[string]V{}}
+	start := func(described instrument.LoopOptions) (*instrument.Loop, error) {
+		h.trace, err = engine.Start(callbacks[V]{h}, Config{
+			Recorder: opts.Recorder, Loop: described, GCStress: opts.GCStress,
+			MemoryLimit: max(cmp.Or(opts.MemoryLimit, DefaultMemoryLimit), 0),
+		})
+		return h.trace, err
+	}
+	h.loop, err = loop.NewDriver(engine, h.rules.Rules, loop.Options{Loop: opts.Loop, OnError: opts.OnError}, start)
+	if err != nil {
+		return nil, err
+	}
+	engine.Scope(func() { err = h.install() })
+	if err != nil {
+		h.trace.Stop(event.ReasonError)
+		engine.Close()
+		return nil, err
+	}
+	return h, nil
+}
+
+// Loop returns the host's loop. A Go task that is posted to it may call into
+// the engine, and its jobs are drained afterwards like a script's.
+func (h *Host[V]) Loop() *loop.Loop { return h.loop.Loop }
+
+// Define adds a global function.
+func (h *Host[V]) Define(name string, f Func[V]) (err error) {
+	h.e.Scope(func() { err = h.e.Set(h.e.Global(), name, h.e.NewFunction(name, f)) })
+	return err
+}
+
+// Run runs the script, and then the loop until no work is left, the script
+// exits, or ctx ends. See [loop.Stopped] for giving a reason. It stops the
+// loop's recording and closes the engine.
+//
+// What the script throws is printed and is in the Result, not in the error.
+// That is for [ErrMemoryLimit], and for what [loop.Loop.Run] would collect.
+func (h *Host[V]) Run(ctx context.Context, script Script) (Result, error) {
+	defer h.e.Close()
+	h.main, script = script.Name, h.prepare(script)
+	reason, err := h.loop.Drive(ctx, func() {
+		h.loop.Turn(event.SourceScript, &event.Place{File: script.Name, Line: 1}, func() { h.check(h.evaluate(script)) })
+		h.env.spin()
+		h.notices.drop(h)
+	})
+	h.result.Reason = reason
+	if status, stopped := stoppedStatus[reason]; stopped {
+		h.result.Status = status
+	}
+	return h.result, err
+}
+
+func (h *Host[V]) evaluate(script Script) error {
+	if err := h.env.begin(); err != nil {
+		return err
+	}
+	evaluation, module, err := h.e.Evaluate(script)
+	if err != nil || !module {
+		return err
+	}
+	// In Node a module's body is itself a job, so the jobs that it queues
+	// run before its ticks.
+	h.jobsFirst, h.awaiting = true, true
+	settled := func(failed bool) V {
+		return h.e.NewFunction("", func(_ V, args []V) (V, error) {
+			if h.awaiting = false; failed {
+				h.check(&Exception[V]{Value: args[0], Info: h.e.Describe(args[0])})
+			}
+			return h.done(nil)
+		})
+	}
+	_, err = h.method(evaluation, "then", settled(false), settled(true))
+	return err
+}
+
+// callbacks keeps the methods that only an engine calls out of the Host's API.
+type callbacks[V any] struct{ *Host[V] }
+
+func (h callbacks[V]) RunJobs() {
+	if h.jobsFirst {
+		h.jobsFirst = false
+		return
+	}
+	h.loop.RunJobs()
+}
+
+func (h callbacks[V]) Jobs() int { return h.loop.Jobs() }
+
+func (h callbacks[V]) Uncaught(x *Exception[V]) { h.check(x) }
+
+// check treats what a callback threw as uncaught. Any other error is the
+// engine's own, which its Run returns too.
+func (h *Host[V]) check(err error) {
+	if x, ok := err.(*Exception[V]); ok && !h.loop.Stopping() { //nolint:errorlint // Engines do not wrap it.
+		x.Info.Kind = event.Uncaught
+		h.trace.Report(x.Info)
+		h.env.uncaught(x)
+	}
+}

@@ -1,0 +1,58 @@
+package js
+
+import "github.com/looptrace/looptrace/instrument/event"
+
+// queued is a value that one of the host's queues holds.
+type queued[V any] struct {
+	value  V
+	ticket Ticket
+}
+
+// call is a callback and its arguments, rooted from hold until release.
+type call[V any] struct {
+	h    *Host[V]
+	fn   queued[V]
+	args []queued[V]
+}
+
+func (c *call[V]) hold(h *Host[V], fn V, args []V, e Entry) {
+	e.Role = event.RoleCallback
+	*c = call[V]{h: h, fn: queued[V]{fn, h.e.Enqueue(fn, e, h.roots)}}
+	e.Role = event.RoleArgument
+	for _, v := range args {
+		c.add(v, e)
+	}
+}
+
+func (c *call[V]) add(v V, e Entry) {
+	c.args = append(c.args, queued[V]{v, c.h.e.Enqueue(v, e, c.h.roots)})
+}
+
+// load returns the arguments, and whether the call still has all its values.
+// It asks about each, so that every loss is recorded.
+func (c *call[V]) load() (args []V, whole bool) {
+	whole = c.h.e.Alive(c.fn.value, c.fn.ticket)
+	for _, a := range c.args {
+		whole = c.h.e.Alive(a.value, a.ticket) && whole
+		args = append(args, a.value)
+	}
+	return args, whole
+}
+
+// Release implements [loop.Work].
+func (c *call[V]) Release() {
+	c.h.e.Dequeue(c.fn.value, c.fn.ticket, c.h.roots)
+	for _, a := range c.args {
+		c.h.e.Dequeue(a.value, a.ticket, c.h.roots)
+	}
+	c.fn, c.args = queued[V]{}, nil
+}
+
+// Run implements [loop.Work], for ticks.
+func (c *call[V]) Run() {
+	c.h.e.Scope(func() {
+		if args, whole := c.load(); whole {
+			c.h.check(c.h.e.Invoke(c.fn.value, c.h.e.Undefined(), args...))
+		}
+	})
+}
