@@ -227,12 +227,9 @@ func (n *node[V]) notify(list []*notice[V]) {
 
 func (n *node[V]) tell(x *notice[V]) error {
 	// From here on a new handler is late, even if the listener adds it.
-	n.e.Root(x.promise, "")
+	n.e.Root(x.promise, "") // It holds the reason.
 	defer n.e.Unroot(x.promise, "")
 	n.notices.release(n.Host, x)
-	if x.moot {
-		return nil
-	}
 	if x.late {
 		heard, err := n.emit("rejectionHandled", x.promise)
 		if !heard && err == nil {

@@ -12,7 +12,7 @@ type notice[V any] struct {
 	promise, reason V
 	info            event.Error
 	late            bool
-	// moot is set if the promise got a handler before its turn came.
+	// moot is set if the promise has got a handler since. Node tells the script anyway.
 	moot bool
 }
 

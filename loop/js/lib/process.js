@@ -1,6 +1,7 @@
 // The listeners of Node's process object.
-(/** @param {{process: object}} host */ function ({ process }) {
+(/** @param {{process: object}} host */ function (host) {
   'use strict';
+  const { process } = host;
   /** Lists are replaced, never changed, so that emit sees them as they were when it began.
    * @type {Map<unknown, {listener: Function, once: boolean}[]>} */
   const lists = new Map();
