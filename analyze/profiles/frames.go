@@ -1,6 +1,7 @@
 package profiles
 
 import (
+	"path"
 	"strings"
 
 	"github.com/looptrace/looptrace/instrument/event"
@@ -84,6 +85,7 @@ var goPatterns = []pattern{
 	{prefix: ours + "instrument.", role: library},
 	{prefix: ours + "instrument/", role: library},
 	{prefix: ours + "internal/", role: library},
+	{prefix: "internal/", role: library},
 }
 
 // nodePatterns match a frame's file, a space, and its name.
@@ -124,16 +126,23 @@ func match(patterns []pattern, name string) (m pattern) {
 
 func goFrame(at event.Place) frame {
 	f := frame{at, match(goPatterns, at.Function)}
-	// The standard library's paths have no dot before their first slash. Nor
-	// has "module demo", but its files do not lie under their import path.
-	path, _, _ := strings.Cut(at.Function, ".")
-	file := strings.TrimSuffix(at.File, at.File[strings.LastIndexByte(at.File, '/')+1:])
-	if f.role != 0 || path != "main" && (file == path+"/" || strings.HasSuffix(file, "/src/"+path+"/")) ||
-		strings.Contains(file, "/src/runtime/") || strings.Contains(file, "/src/internal/") || file == "" {
+	if f.role != 0 || isStandard(at) {
 		f.role |= library
 	}
 	f.Runtime = event.Go
 	return f
+}
+
+// isStandard reports whether a function is in Go's standard library. Its import
+// path has no dot, and unlike that of "module shop" is also its folder's path.
+func isStandard(at event.Place) bool {
+	folder := path.Dir(at.File)
+	if i := strings.LastIndex(folder, "/src/"); i >= 0 {
+		folder = folder[i+len("/src/"):]
+	}
+	imported, _, _ := strings.Cut(at.Function, ".")
+	// The runtime also holds functions of other packages, and of none.
+	return at.File == "" || folder == "runtime" || folder == imported && imported != "main"
 }
 
 func nodeFrame(at event.Place) frame {

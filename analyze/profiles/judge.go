@@ -26,10 +26,13 @@ const (
 	maxListed = 10
 )
 
-func (t *timeProfile) keepLoops(keep func(string) bool) {
-	if keep != nil && slices.ContainsFunc(t.samples, func(s sample) bool { return s.loop != "" }) {
-		t.samples = slices.DeleteFunc(t.samples, func(s sample) bool { return !keep(s.loop) })
+// keepLoops drops other loops' samples, and reports whether that left any.
+func (t *timeProfile) keepLoops(keep func(string) bool) bool {
+	if keep == nil || !slices.ContainsFunc(t.samples, func(s sample) bool { return s.loop != "" }) {
+		return true
 	}
+	t.samples = slices.DeleteFunc(t.samples, func(s sample) bool { return !keep(s.loop) })
+	return len(t.samples) > 0
 }
 
 // group is a set of samples.
@@ -49,6 +52,8 @@ func where(samples []sample, keep func(sample) bool) *group {
 	}
 	return g
 }
+
+func whole(samples []sample) *group { return where(samples, func(sample) bool { return true }) }
 
 // heaviest returns the heaviest stack of the heaviest function, and that function's time.
 func (g *group) heaviest() (event.Stack, time.Duration) {
@@ -96,7 +101,7 @@ func inDrain(s sample) bool { return s.InDrain }
 func share(part, whole time.Duration) float64 { return float64(part) / float64(max(whole, 1)) }
 
 func (t *timeProfile) summarize(r *report.Report, name string, k *kind) {
-	all := where(t.samples, func(sample) bool { return true })
+	all := whole(t.samples)
 	p := report.Profile{Name: name, Kind: k.name, Sampled: t.total}
 	if k.showsDrains && all.time > 0 {
 		p.DrainShare = new(share(where(t.samples, inDrain).time, all.time))

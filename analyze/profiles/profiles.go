@@ -99,7 +99,9 @@ func Analyze(inputs []Input, opts Options) (*report.Report, error) {
 			if len(t.samples) == 0 && t.startup == 0 {
 				return nil, fmt.Errorf("%s: this %s has no sample in a script or an event loop, among %s of samples", in.Name, k.name, report.Duration(t.total))
 			}
-			t.keepLoops(opts.Loop)
+			if !t.keepLoops(opts.Loop) {
+				return nil, fmt.Errorf("%s: no sample has the label of the loop that was asked for", in.Name)
+			}
 			t.summarize(r, in.Name, k)
 			r.Summary.Duration = max(r.Summary.Duration, time.Duration(p.DurationNanos))
 			judged = t.judge(r, in, k, opts.Threshold) || judged
