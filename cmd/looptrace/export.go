@@ -21,6 +21,7 @@ import (
 	"github.com/looptrace/looptrace/exporters/otlp"
 	"github.com/looptrace/looptrace/exporters/otlpfile"
 	"github.com/looptrace/looptrace/exporters/perfetto"
+	"github.com/looptrace/looptrace/exporters/pprof"
 	"github.com/looptrace/looptrace/instrument/event"
 )
 
@@ -28,6 +29,7 @@ import (
 var exportFormats = map[string]func(w io.Writer, name string) (event.Exporter, error){
 	"otlp":     func(w io.Writer, name string) (event.Exporter, error) { return otlpfile.NewNamed(w, name) },
 	"perfetto": func(w io.Writer, _ string) (event.Exporter, error) { return perfetto.New(w), nil },
+	"pprof":    func(w io.Writer, _ string) (event.Exporter, error) { return pprof.New(w), nil },
 }
 
 func newExportCommand() *cobra.Command {
