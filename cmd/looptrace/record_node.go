@@ -1,0 +1,61 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/looptrace/looptrace/instrument/node"
+	"github.com/looptrace/looptrace/internal/stitch"
+	"github.com/looptrace/looptrace/internal/tee"
+)
+
+// recordCommand records the Node processes that a command starts.
+func (c *recordCommand) recordCommand(cmd *cobra.Command, command []string) error {
+	for _, name := range scriptFlags {
+		if cmd.Flags().Changed(name) {
+			return fmt.Errorf("--%s is for scripts on the reference loop, not for commands", name)
+		}
+	}
+	if _, err := exec.LookPath(command[0]); err != nil {
+		if strings.HasSuffix(filepath.Ext(command[0]), "js") {
+			return fmt.Errorf("%w: to record a script, put it before the --, or put node after it", err)
+		}
+		return err
+	}
+	signals := make(chan os.Signal, 8)
+	signal.Notify(signals, forwardedSignals...)
+	r, err := c.open(cmd, command)
+	if err != nil {
+		return err
+	}
+	out := tee.New(append(r.exporters, r.observers...), r.failed)
+	opts := node.Options{
+		Command: command, Stdin: cmd.InOrStdin(), Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr(),
+		Exporter: out, Service: environmentResource()["service.name"], Timeout: c.timeout, Signals: signals,
+	}
+	if c.keep.value == "slow" {
+		opts.KeptOver = stitch.DefaultSlow
+	}
+	result, err := node.Record(opts)
+	err = errors.Join(err, out.Close())
+	if result.Killed > 0 {
+		r.say("had to kill %d of the processes, which did not stop", result.Killed)
+	}
+	if err == nil && result.Processes == 0 {
+		err = errors.Join(errNoNode, r.discard())
+	}
+	return r.finish(cmp.Or(stopStatus[result.Stopped], result.Status), result.Stopped, err)
+}
+
+var errNoNode = errors.New(`the command started no Node process (npm, yarn and pnpm themselves do not count).
+Deno and Bun can write a profile instead, for 'looptrace analyze FILE.cpuprofile':
+  deno run --cpu-prof app.ts
+  bun --cpu-prof app.ts`)

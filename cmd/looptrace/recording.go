@@ -1,0 +1,209 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.opentelemetry.io/otel/sdk/resource"
+
+	"github.com/looptrace/looptrace/analyze/report"
+	"github.com/looptrace/looptrace/exporters/otlp"
+	"github.com/looptrace/looptrace/exporters/otlpfile"
+	"github.com/looptrace/looptrace/exporters/pprof"
+	"github.com/looptrace/looptrace/instrument/event"
+)
+
+// recording is the outputs of one run of `record`, and what it tells the user.
+type recording struct {
+	*recordCommand
+	stderr io.Writer
+	// exporters get the trace, and observers also the turns that it folds.
+	exporters, observers []event.Exporter
+	collector            *otlp.Exporter
+	watcher              watcher
+	// replaced is set if an earlier recording was moved aside.
+	replaced bool
+}
+
+// open opens the outputs. The trace comes last, so that a wrong call leaves an
+// earlier recording where it is.
+func (c *recordCommand) open(cmd *cobra.Command, inputs []string) (*recording, error) {
+	r := &recording{recordCommand: c, stderr: cmd.ErrOrStderr()}
+	r.watcher.say = r.say
+	r.observers = append(r.observers, &r.watcher)
+	err := cmp.Or(refuseOverwrite(c.output, inputs), refuseOverwrite(c.output+".old", inputs), refuseOverwrite(c.profile, inputs))
+	if err != nil {
+		return nil, err
+	}
+	if filepath.Clean(c.profile) == filepath.Clean(c.output) {
+		return nil, errors.New("--profile and --output name the same file")
+	}
+	if c.otlp != "" {
+		r.collector, err = otlp.New(context.Background(), c.otlp, otlp.WithWarnings(func(err error) { r.say("%v", err) }))
+		if err != nil {
+			return nil, err
+		}
+		r.exporters = append(r.exporters, bestEffort{r.collector, r})
+	}
+	if c.profile != "" {
+		if err := replaceFile(c.profile, func(io.Writer) error { return errOnlyTrying }); !errors.Is(err, errOnlyTrying) {
+			return nil, err
+		}
+		profile := &profileFile{path: c.profile}
+		profile.Exporter = pprof.New(&profile.bytes)
+		r.observers = append(r.observers, profile)
+	}
+	earlier, err := os.Lstat(c.output)
+	r.replaced = err == nil && earlier.Size() > 0
+	file, err := otlpfile.Create(c.output, c.maxSize<<20)
+	if err != nil {
+		return nil, fmt.Errorf("cannot record: %w", err)
+	}
+	r.exporters = append(r.exporters, file)
+	return r, nil
+}
+
+var errOnlyTrying = errors.New("only trying")
+
+// profileFile writes a profile when it is closed.
+type profileFile struct {
+	event.Exporter
+	path  string
+	bytes bytes.Buffer
+}
+
+func (p *profileFile) Close() error {
+	if err := p.Exporter.Close(); err != nil {
+		return fmt.Errorf("%s: %w", p.path, err)
+	}
+	return replaceFile(p.path, func(w io.Writer) error {
+		_, err := p.bytes.WriteTo(w)
+		return err
+	})
+}
+
+// bestEffort is a collector whose losses are no failure, since the file has it all.
+type bestEffort struct {
+	event.Exporter
+	r *recording
+}
+
+func (b bestEffort) Close() error {
+	if err := b.Exporter.Close(); err != nil {
+		b.r.say("%v\nSend the file later with: looptrace export %s --otlp URL", err, shellWord(b.r.output))
+	} else {
+		b.r.say("%s", b.r.collector.Summary())
+	}
+	return nil
+}
+
+func (r *recording) say(format string, args ...any) {
+	fmt.Fprintf(r.stderr, "looptrace: "+format+"\n", args...)
+}
+
+// failed tells the user at once that an output has failed.
+func (r *recording) failed(err error) {
+	r.say("%v; the program goes on, unrecorded", err)
+}
+
+// discard removes a trace that is empty, and puts the earlier one back.
+func (r *recording) discard() error {
+	if info, err := os.Lstat(r.output); err != nil || !info.Mode().IsRegular() {
+		return err
+	}
+	if r.replaced {
+		return os.Rename(r.output+".old", r.output)
+	}
+	return os.Remove(r.output)
+}
+
+var stopWords = map[event.Reason]string{
+	event.ReasonTimeout: "stopped at the timeout; ", event.ReasonInterrupt: "interrupted; ", event.ReasonTerminate: "terminated; ",
+}
+
+// finish sums up a recording whose outputs are closed, and returns the command's result.
+func (r *recording) finish(status int, reason event.Reason, err error) error {
+	if errors.Is(err, otlpfile.ErrLimit) {
+		return fmt.Errorf("%w of %d MiB, and can be analyzed that far. Raise --max-size, or use --keep slow", err, r.maxSize)
+	}
+	if err != nil {
+		return err
+	}
+	w := &r.watcher
+	r.say("%srecorded %s and %s to %s; the longest turn took %s", stopWords[reason],
+		report.Count(w.totals.Tasks, "task"), report.Count(w.totals.Jobs, "job"), r.output, report.Duration(w.longest))
+	fmt.Fprintln(r.stderr, "Next: looptrace analyze", shellWord(r.output))
+	if r.profile != "" {
+		fmt.Fprintln(r.stderr, "  or: go tool pprof -top", shellWord(r.profile))
+	}
+	if status != 0 {
+		return exitStatus(status)
+	}
+	return nil
+}
+
+// shellWord quotes a path for a command that the user may paste.
+func shellWord(path string) string {
+	if regexp.MustCompile(`^[\w./:\\@+-]+$`).MatchString(path) {
+		return path
+	}
+	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
+}
+
+// environmentResource returns OTEL_RESOURCE_ATTRIBUTES and OTEL_SERVICE_NAME.
+func environmentResource() map[string]string {
+	attributes := map[string]string{}
+	for _, a := range resource.Environment().Attributes() {
+		attributes[string(a.Key)] = a.Value.AsString()
+	}
+	return attributes
+}
+
+// stuckAfter is how long a turn runs before the user is told.
+const stuckAfter = 500 * time.Millisecond
+
+// watcher counts what ran, and warns of a turn that is stuck.
+type watcher struct {
+	say     func(format string, args ...any)
+	totals  event.Totals
+	longest time.Duration
+	// warned holds the functions that the user has been told of.
+	warned map[event.Place]bool
+}
+
+func (w *watcher) Export(e *event.Event) error {
+	w.totals.Add(e.Total)
+	if e.Kind == event.Task {
+		w.longest = max(w.longest, e.Duration())
+	}
+	if e.Kind != event.Stall || e.Own() < stuckAfter || e.Source == event.SourceStartup && e.Own() < 10*stuckAfter {
+		return nil
+	}
+	culprit := e.Stack.Culprit()
+	if len(e.Top) > 0 && e.LongestJob < e.DrainTime/2 {
+		culprit = e.Top[0].Place
+	}
+	culprit = cmp.Or(culprit, e.LongestAt, e.Callback)
+	if function := (event.Place{Function: culprit.Function, File: culprit.File}); !w.warned[function] {
+		if w.warned == nil {
+			w.warned = map[event.Place]bool{}
+		}
+		w.warned[function] = true
+		w.say("the loop has been stuck for %s in %s", report.Duration(e.Duration()), strings.Trim(strconv.QuoteToGraphic(culprit.String()), `"`))
+	}
+	return nil
+}
+
+func (*watcher) Flush() error { return nil }
+func (*watcher) Close() error { return nil }
