@@ -1,4 +1,4 @@
-.PHONY: build demo test lint e2e long bench tools
+.PHONY: build demo test lint e2e long bench tools dist
 .DEFAULT_GOAL := build
 include internal/tools/*.mk
 
@@ -14,7 +14,7 @@ demo: build
 
 # One package at a time: many tests run real scripts against a real clock.
 test:
-	go test $(RACE) -p 1 ./...
+	go test $(RACE) -p 1 -count 1 ./...
 
 lint: $(TOOLS)/bin/golangci-lint $(TOOLS)/npm/package.json
 	$(TOOLS)/bin/golangci-lint run ./...
@@ -37,3 +37,9 @@ long:
 BENCH ?= .
 bench: $(TOOLS)/npm/package.json
 	cd internal/bench && go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -p 1 -timeout 60m ./...
+
+# Archives for each platform, with checksums, in dist/.
+VERSION ?= $(shell git describe --tags --always --dirty)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+dist:
+	go run ./internal/tools/dist -version $(VERSION) -o dist $(PLATFORMS)

@@ -24,7 +24,7 @@ var build = sync.OnceValues(func() (string, error) {
 		binary += ".exe"
 	}
 	cmd := exec.Command("go", "build", "-o", binary, "./cmd/looptrace")
-	cmd.Dir = Root()
+	cmd.Dir, cmd.Env = Root(), append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", errors.Join(err, errors.New(string(out)))
 	}
