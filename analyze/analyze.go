@@ -18,6 +18,7 @@ import (
 	"github.com/google/pprof/profile"
 
 	"github.com/looptrace/looptrace/analyze/checks"
+	"github.com/looptrace/looptrace/analyze/profiles"
 	"github.com/looptrace/looptrace/analyze/read"
 	"github.com/looptrace/looptrace/analyze/report"
 	"github.com/looptrace/looptrace/instrument/event"
@@ -60,7 +61,7 @@ type Analyzer struct {
 	otherLoops  map[string]bool
 
 	stats    stats
-	profiles []namedProfile
+	profiles []profiles.Input
 	notes    []read.Note
 
 	report *report.Report
@@ -149,7 +150,7 @@ func (*Analyzer) Close() error { return nil }
 
 // Profile takes a pprof profile that another tool wrote.
 func (a *Analyzer) Profile(name string, p *profile.Profile) error {
-	a.profiles = append(a.profiles, namedProfile{name, p})
+	a.profiles = append(a.profiles, profiles.Input{Name: name, Profile: p})
 	return nil
 }
 

@@ -1,18 +1,66 @@
 package analyze
 
 import (
-	"fmt"
+	"slices"
+	"strings"
 
-	"github.com/google/pprof/profile"
-
+	"github.com/looptrace/looptrace/analyze/checks"
+	"github.com/looptrace/looptrace/analyze/profiles"
 	"github.com/looptrace/looptrace/analyze/report"
 )
 
-type namedProfile struct {
-	name    string
-	profile *profile.Profile
+// addProfiles adds what other tools' profiles show to the report of a trace, or
+// makes it the whole report if there was no trace.
+func (a *Analyzer) addProfiles(r *report.Report, hasTrace bool) error {
+	opts := profiles.Options{Threshold: a.opts.Threshold}
+	if a.opts.Loop != "" {
+		opts.Loop = func(name string) bool {
+			for _, l := range a.loops { // It may have been picked by an attribute.
+				if l.Name == name {
+					return true
+				}
+			}
+			return name == a.opts.Loop
+		}
+	}
+	sampled, err := profiles.Analyze(a.profiles, opts)
+	if err != nil {
+		return err
+	}
+	if !hasTrace {
+		sampled.Schema, sampled.Summary.Threshold = r.Schema, r.Summary.Threshold
+		sampled.Summary.Complete = sampled.Summary.Complete && r.Summary.Complete
+		sampled.Notes = append(r.Notes, sampled.Notes...)
+		*r = *sampled
+		return nil
+	}
+
+	stackUnder := profiles.Stacks(a.profiles)
+	for i := range r.Findings {
+		if f := &r.Findings[i]; f.Check == report.LongTask && len(f.Stack) == 0 && len(f.GoStack) == 0 {
+			if stack := stackUnder(f.Callback); len(stack) > 0 {
+				checks.LendStack(f, stack)
+			}
+		}
+	}
+	traced := *r
+	r.Findings = append(r.Findings, slices.DeleteFunc(sampled.Findings, func(f report.Finding) bool { return supersedes(&traced, &f) })...)
+	slices.SortStableFunc(r.Findings, report.Compare)
+	markPartly(r.NotChecked, r.Findings)
+	r.Summary.Profiles = sampled.Summary.Profiles
+	r.Notes = append(r.Notes, slices.DeleteFunc(sampled.Notes, func(note string) bool { return strings.Contains(note, ", the heaviest callback") })...)
+	return nil
 }
 
-func (a *Analyzer) addProfiles(*report.Report, bool) error {
-	return fmt.Errorf("%s: other tools' profiles cannot be analyzed", a.profiles[0].name)
+// supersedes reports whether a trace knows better than a profile's suspicion:
+// it could run that check itself, or it found the same time under another name.
+func supersedes(traced *report.Report, f *report.Finding) bool {
+	if f.Check == report.LeakedRoot {
+		return false // The heap shows growth that no trace does.
+	}
+	stalls := func(c report.Check) bool { return c == report.LongTask || c == report.Starvation }
+	return !slices.ContainsFunc(traced.NotChecked, func(n report.NotChecked) bool { return n.Check == f.Check }) ||
+		slices.ContainsFunc(traced.Findings, func(g report.Finding) bool {
+			return (f.Loop == "" || g.Loop == f.Loop) && (g.Check == f.Check || stalls(g.Check) && stalls(f.Check))
+		})
 }

@@ -126,7 +126,21 @@ func describeLongTask(p *Pass, g *group, f *report.Finding) {
 	f.Note = turnNote(e, v, f)
 	if len(f.Stack) == 0 && len(f.GoStack) == 0 && e.Note == "" {
 		why := sentence(e.Loop.Caveats[event.SeesStacks])
-		f.Note = join(f.Note, "No stack was sampled, so the time may lie in any function that the turn called.", why)
+		f.Note = join(f.Note, noStack, why)
+	}
+}
+
+const noStack = "No stack was sampled, so the time may lie in any function that the turn called."
+
+// LendStack gives a long task that has no stack the one that a profile of the
+// same run sampled under its callback.
+func LendStack(f *report.Finding, stack event.Stack) {
+	note, _, _ := strings.Cut(f.Note, noStack)
+	f.Note = join(strings.TrimSpace(note), "The stack comes from the profile, which sums all the turns of this callback.")
+	f.Stack = stack
+	if at := stack.Culprit(); function(at) != function(f.Culprit) {
+		f.Message += fmt.Sprintf(" The profile puts most of its time in %s.", report.Name(at))
+		f.Culprit = at
 	}
 }
 

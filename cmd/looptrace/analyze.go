@@ -13,6 +13,7 @@ import (
 	"github.com/looptrace/looptrace/analyze"
 	"github.com/looptrace/looptrace/analyze/checks"
 	"github.com/looptrace/looptrace/analyze/read"
+	"github.com/looptrace/looptrace/analyze/read/jaeger"
 	"github.com/looptrace/looptrace/analyze/report"
 	"github.com/looptrace/looptrace/fixtures"
 )
@@ -99,6 +100,8 @@ func (c *choice) Set(value string) error {
 
 type analyzeCommand struct {
 	reportFlags
+	jaeger jaeger.Query
+	since  time.Duration
 }
 
 func newAnalyzeCommand() *cobra.Command {
@@ -120,6 +123,9 @@ its job.`,
 		RunE: c.run,
 	}
 	c.register(cmd, "a finding of this severity or worse", "text", "json")
+	cmd.Flags().StringVar(&c.jaeger.URL, "jaeger", "", "the `URL` of Jaeger, to read from and to link findings to")
+	cmd.Flags().StringVar(&c.jaeger.Service, "service", "", "read the spans of the service with this `NAME` from Jaeger")
+	cmd.Flags().DurationVar(&c.since, "since", time.Hour, "how far back to read from Jaeger")
 	return cmd
 }
 
@@ -128,10 +134,17 @@ func (c *analyzeCommand) run(cmd *cobra.Command, files []string) error {
 	if err != nil {
 		return err
 	}
-	if len(files) == 0 {
+	switch {
+	case c.jaeger.URL == "" && (c.jaeger.Service != "" || cmd.Flags().Changed("since")):
+		return errors.New("--service and --since need --jaeger URL")
+	case c.jaeger.URL == "" && len(files) == 0:
 		return errors.New("name a recording, as in 'looptrace analyze trace.json'")
+	case c.since <= 0:
+		return fmt.Errorf("--since must be above zero, not %s", c.since)
+	case c.jaeger.URL != "":
+		opts.Jaeger = c.jaeger.Address()
 	}
-	r, err := analyzeFiles(cmd, analyze.New(opts), files)
+	r, err := c.analyze(cmd, analyze.New(opts), files)
 	if err != nil {
 		return err
 	}
@@ -141,6 +154,25 @@ func (c *analyzeCommand) run(cmd *cobra.Command, files []string) error {
 		}
 		return r.WriteText(w, textOptions(w))
 	}, r.Fails)
+}
+
+// analyze reads the files, Jaeger, or both. Given files and no service, Jaeger
+// is only linked to.
+func (c *analyzeCommand) analyze(cmd *cobra.Command, a *analyze.Analyzer, files []string) (*report.Report, error) {
+	if c.jaeger.Service != "" || len(files) == 0 {
+		p := newProgress(cmd.ErrOrStderr(), "Reading")
+		c.jaeger.Since = time.Now().Add(-c.since)
+		c.jaeger.Progress = func(spans int64) { p.show(func() string { return report.Count(spans, "span") }) }
+		err := jaeger.Read(cmd.Context(), a, c.jaeger)
+		p.clear()
+		if err != nil {
+			return nil, err
+		}
+	}
+	if len(files) == 0 {
+		return a.Report()
+	}
+	return analyzeFiles(cmd, a, files)
 }
 
 func analyzeFiles(cmd *cobra.Command, a *analyze.Analyzer, files []string) (*report.Report, error) {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -40,16 +39,20 @@ func newProgress(w io.Writer, verb string) *progress {
 
 // update takes the bytes done so far, and their total or 0.
 func (p *progress) update(done, total int64) {
-	now := time.Now()
-	if now.Before(p.next) {
-		return
+	p.show(func() string {
+		if total <= 0 {
+			return report.Bytes(done)
+		}
+		return fmt.Sprintf("%s of %s (%d%%)", report.Bytes(done), report.Bytes(total), 100*done/total)
+	})
+}
+
+// show asks for the status only when it is time to show it.
+func (p *progress) show(status func() string) {
+	if now := time.Now(); now.After(p.next) {
+		p.next, p.shown = now.Add(100*time.Millisecond), true
+		fmt.Fprintf(p.w, "\r%s %s\x1b[K", p.verb, status())
 	}
-	p.next, p.shown = now.Add(100*time.Millisecond), true
-	status := report.Bytes(done)
-	if total > 0 {
-		status = fmt.Sprintf("%s of %s (%d%%)", status, report.Bytes(total), 100*done/total)
-	}
-	fmt.Fprintf(p.w, "\r%s %s\x1b[K", p.verb, status)
 }
 
 func (p *progress) clear() {
@@ -81,9 +84,5 @@ func writeOutput(stdout io.Writer, path string, write func(io.Writer) error) err
 	if path == "" || path == "-" {
 		return write(stdout)
 	}
-	f, err := os.Create(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(write(f), f.Close())
+	return replaceFile(path, write)
 }
