@@ -22,6 +22,7 @@ import (
 	"github.com/looptrace/looptrace/instrument/event"
 	"github.com/looptrace/looptrace/loop"
 	"github.com/looptrace/looptrace/loop/js"
+	"github.com/looptrace/looptrace/loop/js/goja"
 )
 
 // stopGrace is how long a script may take to stop. One that is inside a
@@ -186,5 +187,5 @@ func (c *recordCommand) runner() (runner, error) {
 	case c.fault != "" || c.gcStress:
 		return nil, errors.New("--fault and --gc-stress need QuickJS, whose heap and job queue the host controls: leave out --engine goja")
 	}
-	return nil, errors.New("goja is not built in")
+	return on(goja.New()), nil
 }

@@ -1,0 +1,288 @@
+package gojatrace
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/dop251/goja"
+
+	"github.com/looptrace/looptrace/instrument"
+	"github.com/looptrace/looptrace/instrument/event"
+)
+
+// Attachment traces a runtime whose host is not looptrace's. It sees the timers
+// that scripts set, and the callbacks that the host passes through
+// [Attachment.Wrap]. It only observes: what runs, and in which order, stays the
+// same.
+type Attachment struct {
+	probe *Probe
+	loop  *instrument.Loop
+	// vm is nil until the first callback on a host's loop hands it over.
+	vm       atomic.Pointer[goja.Runtime]
+	detached atomic.Bool
+
+	// running is the turn that an interrupt would hit.
+	running struct {
+		sync.Mutex
+		task        int64
+		interrupted bool
+	}
+
+	timers timers
+	// bare is set while Go code is the turn's callback. It may call scripts
+	// several times, and goja drains after each.
+	bare bool
+	// jobEnded is when the last job of a bare callback did.
+	jobEnded time.Time
+	drained  bool
+	// late are rejections that got a handler after they were reported.
+	late []event.Error
+	// strays is set if jobs have run outside any turn. The trace says so once.
+	strays, toldStrays bool
+}
+
+// Attach starts to trace vm. Call it on the runtime's goroutine, after the host
+// has defined its timer functions and before scripts keep references to them.
+// With a nil recorder it only installs the trackers in opts.
+func Attach(vm *goja.Runtime, rec *instrument.Recorder, opts Options) *Attachment {
+	a := newAttachment(rec, opts)
+	a.bind(vm)
+	return a
+}
+
+// EventLoop is the part of goja_nodejs's event loop that [AttachLoop] needs.
+type EventLoop interface {
+	RunOnLoop(func(*goja.Runtime)) bool
+}
+
+// AttachLoop starts to trace a goja_nodejs event loop, running or not, from any
+// goroutine. It takes effect before any callback that is posted or wrapped later.
+func AttachLoop(loop EventLoop, rec *instrument.Recorder, opts Options) *Attachment {
+	if opts.Loop.Host == "" {
+		opts.Loop.Host = "goja_nodejs"
+	}
+	a := newAttachment(rec, opts)
+	loop.RunOnLoop(a.bind)
+	return a
+}
+
+func newAttachment(rec *instrument.Recorder, opts Options) *Attachment {
+	a := new(Attachment)
+	l := &opts.Loop
+	l.Sees |= event.SeesWaits | event.SeesTimers | event.SeesExceptions | event.SeesHandles
+	l.Waiting = a.timers.overdue
+	if l.Caveats == nil {
+		l.Caveats = attachCaveats
+	}
+	a.probe = newProbe(rec, opts)
+	a.loop, a.probe.drains, a.probe.places.digests = a.probe.loop, a, true
+	a.probe.OnHandledLate(func(_ *goja.Promise, number int64) {
+		a.late = append(a.late, event.Error{Kind: event.HandledLate, Promise: number})
+	})
+	return a
+}
+
+var attachCaveats = map[event.Sight]string{
+	event.SeesTasks:           "only scripts' timers, and the callbacks that the host wraps, are seen",
+	event.SeesExceptions:      "an exception that goja returns to a wrapped Go callback is seen only if the callback reports it",
+	event.SeesRejectionChecks: "the host's own checks cannot be seen; looptrace checks after each turn",
+	event.SeesQueue:           "goja empties its queue by itself whenever a call returns",
+}
+
+func (a *Attachment) bind(vm *goja.Runtime) {
+	if a.detached.Load() || !a.vm.CompareAndSwap(nil, vm) {
+		return
+	}
+	if a.loop == nil {
+		vm.SetPromiseRejectionTracker(a.probe.opts.Rejections)
+		vm.SetAsyncContextTracker(a.probe.opts.Contexts)
+		return
+	}
+	a.probe.bind(vm)
+	a.wrapTimers()
+}
+
+// Detach ends the loop's recording, and gives the runtime its timer functions
+// and the host's trackers back. Timers that are pending still fire. Call it on
+// the runtime's goroutine, or once the loop has stopped. Until then the
+// recorder keeps the runtime alive.
+func (a *Attachment) Detach() {
+	if a.detached.Swap(true) || a.loop == nil {
+		return
+	}
+	if a.vm.Load() != nil {
+		if !a.loop.Draining() { // Otherwise a job to come may yet add a handler.
+			a.check(false)
+		}
+		a.probe.Close()
+		a.timers.restore(a.probe.vm)
+	}
+	a.loop.Stop(event.ReasonDetached, a.timers.handles()...)
+}
+
+// Wrap returns fn as a traced task, for RunOnLoop or Run, or to call at once on
+// a runtime that has no loop. It may be called from any goroutine. The task
+// counts as waiting from now until its first run, so wrap it as you post it.
+func (a *Attachment) Wrap(fn func(*goja.Runtime)) func(*goja.Runtime) {
+	return a.wrap(instrument.Task{Source: event.SourcePost, Due: time.Now()}, fn)
+}
+
+// WrapContext is like [Attachment.Wrap]. If ctx has a span, the task joins that
+// span's trace, and so do the timers that it sets.
+func (a *Attachment) WrapContext(ctx context.Context, fn func(*goja.Runtime)) func(*goja.Runtime) {
+	return a.wrap(instrument.Task{Source: event.SourcePost, Due: time.Now(), Origin: instrument.OriginOf(ctx)}, fn)
+}
+
+// WrapTimer is like [Attachment.Wrap] for the host's own SetTimeout and
+// SetInterval: the task is not waiting until the delay has passed.
+func (a *Attachment) WrapTimer(delay time.Duration, fn func(*goja.Runtime)) func(*goja.Runtime) {
+	return a.wrap(instrument.Task{Source: event.SourcePost, Due: time.Now().Add(delay)}, fn)
+}
+
+func (a *Attachment) wrap(task instrument.Task, fn func(*goja.Runtime)) func(*goja.Runtime) {
+	if a.loop != nil {
+		var caller [1]uintptr
+		runtime.Callers(3, caller[:])
+		task.Callback, task.ScheduledAt = goPlaceAt(reflect.ValueOf(fn).Pointer()+1), goPlaceAt(caller[0])
+	}
+	return func(vm *goja.Runtime) {
+		if a.bind(vm); !a.idle() {
+			fn(vm)
+			return
+		}
+		a.turn(&task, true, func() { fn(vm) })
+		task.Due, task.Repeat = time.Time{}, true
+	}
+}
+
+// idle reports whether a callback that starts now is a turn of its own.
+func (a *Attachment) idle() bool { return a.loop != nil && !a.detached.Load() && !a.loop.InTurn() }
+
+// Report records an error that a script returned to a wrapped callback, as an
+// uncaught exception or, for an interrupt, as a turn cut short. It does nothing
+// with nil. Call it from that callback.
+func (a *Attachment) Report(err error) {
+	if err == nil || a.loop == nil || a.detached.Load() || a.vm.Load() == nil {
+		return
+	}
+	a.probe.Unwound()
+	if _, thrown := err.(*goja.Exception); !thrown { //nolint:errorlint // looking beneath one would run its getters
+		if x, ok := errors.AsType[*goja.InterruptedError](err); ok {
+			a.probe.Interrupted(x)
+			a.loop.Interrupted()
+			return
+		}
+	}
+	x := a.probe.DescribeError(err)
+	x.Kind = event.Uncaught
+	a.loop.Report(x)
+}
+
+// Func returns f as a function for scripts, as [Probe.Func] does. Call it on
+// the runtime's goroutine: after [Attach], or in a wrapped callback.
+func (a *Attachment) Func(name string, f func(goja.FunctionCall) goja.Value) *goja.Object {
+	a.probe.vm = a.vm.Load()
+	return a.probe.Func(name, f)
+}
+
+// Interrupt interrupts the runtime if the turn that stalled is still running,
+// and reports whether it was. It is for [instrument.LoopOptions.OnStall]. goja
+// returns an *InterruptedError with the reason, and the loop goes on.
+func (a *Attachment) Interrupt(stall event.Event, reason any) bool {
+	a.running.Lock()
+	defer a.running.Unlock()
+	if a.running.task != stall.Task || a.running.task == 0 {
+		return false
+	}
+	a.running.interrupted = true
+	a.vm.Load().Interrupt(reason)
+	return true
+}
+
+// turn runs a callback, with the drains that goja adds, as one turn.
+func (a *Attachment) turn(task *instrument.Task, bare bool, callback func()) {
+	a.loop.Run(task, func() {
+		a.probe.Unwound()
+		a.bare, a.drained = bare, false
+		if bare {
+			a.probe.sampler.unmarked.Store(true)
+			a.probe.sampler.bare.Store(true)
+		}
+		a.running.Lock()
+		a.running.task = a.loop.TaskID()
+		a.running.Unlock()
+		defer a.endTurn()
+		callback()
+	})
+}
+
+func (a *Attachment) endTurn() {
+	a.running.Lock()
+	interrupted := a.running.interrupted
+	a.running.task, a.running.interrupted = 0, false
+	a.running.Unlock()
+	if interrupted {
+		a.probe.vm.ClearInterrupt() // If it came too late, it must not hit the next turn.
+		a.loop.Interrupted()
+	}
+	if a.detached.Load() {
+		return
+	}
+	if !a.drained && !interrupted {
+		a.loop.BeginDrain()
+	}
+	a.endDrain()
+	a.check(true)
+	if a.strays && !a.toldStrays {
+		a.toldStrays = true
+		turn, _ := a.loop.Running()
+		a.loop.AddSamples(turn, nil, "promise jobs ran outside any traced turn before this one: wrap the host's callbacks to see them")
+	}
+	a.probe.Settle()
+}
+
+// drainGap is the longest time between two jobs of one drain.
+const drainGap = time.Millisecond
+
+func (a *Attachment) jobBegins() {
+	if !a.loop.InTurn() {
+		a.strays = true
+		return
+	}
+	if a.bare && a.loop.Draining() && time.Since(a.jobEnded) > drainGap {
+		a.endDrain()
+	}
+	if !a.loop.Draining() {
+		a.loop.BeginDrain()
+	}
+	a.drained, a.jobEnded = true, time.Time{}
+}
+
+func (a *Attachment) jobEnds() {
+	if a.bare {
+		a.jobEnded = time.Now()
+	}
+}
+
+func (a *Attachment) endDrain() {
+	a.loop.EndDrainAt(a.jobEnded)
+	a.jobEnded = time.Time{}
+}
+
+// check reports the rejections that have no handler, which goja drops silently.
+func (a *Attachment) check(evenIfNone bool) {
+	c := instrument.Check{Candidates: a.probe.Candidates(), Reports: a.late}
+	if a.late = nil; c.Candidates > 0 {
+		for _, x := range a.probe.Unhandled() {
+			c.Reports = append(c.Reports, x)
+		}
+	}
+	if evenIfNone || len(c.Reports) > 0 {
+		a.loop.RejectionCheck(&c)
+	}
+}

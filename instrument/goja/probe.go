@@ -1,0 +1,206 @@
+package gojatrace
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"sync/atomic"
+	"time"
+
+	"github.com/dop251/goja"
+
+	"github.com/looptrace/looptrace/instrument"
+	"github.com/looptrace/looptrace/instrument/event"
+)
+
+// Options configures a [Probe] or an [Attachment].
+type Options struct {
+	// Loop has the loop's Name and Attributes, and its OnStall.
+	Loop instrument.LoopOptions
+	// Rejections and Contexts are the host's own trackers. goja holds one of each
+	// and cannot be asked for it, so they are given here and not to the runtime.
+	Rejections goja.PromiseRejectionTracker
+	Contexts   goja.AsyncContextTracker
+}
+
+// Probe records what only goja can tell: jobs, nested drains, rejections,
+// places and stacks. It is for those who write a host; to trace a host that
+// exists, use [Attach].
+//
+// The host records turns and drains on [Probe.Loop], and calls [Probe.Settle]
+// before each turn ends. The methods are for the runtime's goroutine. With no
+// recorder, a Probe only keeps track of rejections.
+type Probe struct {
+	vm   *goja.Runtime
+	loop *instrument.Loop
+	opts Options
+
+	places     places
+	sampler    sampler
+	rejections rejections
+
+	// depth counts the running jobs: more than one means a nested drain.
+	// nestedDepth is the deepest that was recorded under the running job.
+	depth, nestedDepth int
+	// job is the running job's function, or the last one's.
+	job *event.Place
+	// next, if set, is the function of the next reaction to be added.
+	next     *event.Place
+	jobBegan mark
+	// drains is told of each outermost job by a probe whose host records no drains.
+	drains interface {
+		jobBegins()
+		jobEnds()
+	}
+	closed bool
+}
+
+// entryPrefix starts the name of the script through which a host enters one
+// runtime. Its frame ties a sample of goja's profiler to that runtime.
+const entryPrefix = ownPrefix + "loop-"
+
+var probeCount atomic.Int64
+
+// NewProbe takes over vm's two trackers, and adds a loop to rec.
+func NewProbe(vm *goja.Runtime, rec *instrument.Recorder, opts Options) *Probe {
+	p := newProbe(rec, opts)
+	p.bind(vm)
+	return p
+}
+
+// newProbe does the part of [NewProbe] that any goroutine may do.
+func newProbe(rec *instrument.Recorder, opts Options) *Probe {
+	p := &Probe{opts: opts}
+	l := opts.Loop
+	l.Engine, l.Watch = "goja", p.sampler.watch
+	l.Sees |= event.SeesDrains | event.SeesJobs | event.SeesJobTimes | event.SeesNesting | event.SeesRejections | event.SeesStacks
+	l.Caveats = map[event.Sight]string{
+		event.SeesJobs:  "goja shows only jobs that have a handler, so job counts are lower bounds",
+		event.SeesRoots: "goja's values are Go's, and Go's collector needs no roots",
+	}
+	maps.Copy(l.Caveats, opts.Loop.Caveats)
+	p.loop = rec.NewLoop(l)
+	p.places.loop = p.loop
+	p.sampler.loop, p.sampler.places = p.loop, &p.places
+	p.sampler.entry = fmt.Sprint(entryPrefix, probeCount.Add(1))
+	return p
+}
+
+func (p *Probe) bind(vm *goja.Runtime) {
+	p.vm, p.places.vm, p.places.peek = vm, vm, newPeek(vm)
+	vm.SetPromiseRejectionTracker(p.trackRejection)
+	if p.loop == nil {
+		vm.SetAsyncContextTracker(p.opts.Contexts)
+		return
+	}
+	vm.SetAsyncContextTracker((*tracker)(p))
+	if p.places.peek.usesClock(time.Now) { // A host's own time source stays.
+		vm.SetTimeSource(p.now)
+	}
+}
+
+// Close gives the trackers back to the host. It does not stop [Probe.Loop].
+func (p *Probe) Close() {
+	p.Settle()
+	p.closed, p.rejections = true, rejections{}
+	p.vm.SetPromiseRejectionTracker(p.opts.Rejections)
+	if p.opts.Contexts == nil { // Otherwise ours stays, to unwrap the contexts of pending reactions.
+		p.vm.SetAsyncContextTracker(nil)
+	}
+	if p.places.peek.usesClock(p.now) {
+		p.vm.SetTimeSource(time.Now)
+	}
+}
+
+// Loop returns the loop that the probe records to, which is nil with no recorder.
+func (p *Probe) Loop() *instrument.Loop { return p.loop }
+
+// EntryName is the file name for a script through which the host enters the
+// runtime. Stacks leave its frames out, and samples under it are known to be
+// this loop's. Those under its first line are a task's, and the rest a drain's.
+func (p *Probe) EntryName() string { return p.sampler.entry }
+
+// AddScript makes a script known before it runs, so that samples in it can be
+// tied to this loop. It must be compiled with source maps turned off.
+func (p *Probe) AddScript(name, text string) {
+	if p.loop != nil {
+		p.places.add(script{source: sourceOf(name, text)})
+	}
+}
+
+// PlaceOf returns where fn is defined, or nil with no recorder.
+func (p *Probe) PlaceOf(fn goja.Value) *event.Place {
+	if p.loop == nil {
+		return nil
+	}
+	return p.places.function(fn)
+}
+
+// Caller returns the innermost running line of a script, or nil if there is
+// none or no recorder.
+func (p *Probe) Caller() *event.Place {
+	if p.loop == nil {
+		return nil
+	}
+	return p.places.caller()
+}
+
+// Stack returns the frames that are running.
+func (p *Probe) Stack() event.Stack { return p.places.stack() }
+
+// Queued returns the length of the job queue, outside a drain.
+func (p *Probe) Queued() int { return p.places.peek.queued() }
+
+// NextJobRuns says that the next reaction to be added is a Go function that
+// stands for fn.
+func (p *Probe) NextJobRuns(fn goja.Value) { p.next = p.PlaceOf(fn) }
+
+// Unwound says that no job is running. An interrupt or a stack overflow ends a
+// job without goja saying so.
+func (p *Probe) Unwound() { p.depth, p.nestedDepth, p.job = 0, 0, nil }
+
+// Settle hands the running turn its samples. Call it once scripts have
+// returned, however they did.
+func (p *Probe) Settle() {
+	if p.Unwound(); p.loop != nil {
+		p.places.peek.forget()
+		p.sampler.finish()
+	}
+}
+
+// Describe returns the type, message and stack of a thrown value. It runs no
+// script code, unless an Error's name or message is a getter.
+func (p *Probe) Describe(v goja.Value) event.Error {
+	o, ok := v.(*goja.Object)
+	switch {
+	case v == nil:
+		return event.Error{Message: "undefined"}
+	case !ok:
+		return event.Error{Message: v.String()}
+	case !isError(v):
+		return event.Error{Message: "[object " + o.ClassName() + "]"}
+	}
+	// Throwing an Error is the one way to get the frames that it holds.
+	thrown := p.vm.Try(func() { panic(o) })
+	return event.Error{Type: property(p.vm, o, "name"), Message: property(p.vm, o, "message"), Stack: p.places.stackOf(thrown.Stack())}
+}
+
+func isError(v goja.Value) bool {
+	o, ok := v.(*goja.Object)
+	return ok && o.ClassName() == "Error"
+}
+
+// DescribeError is like [Probe.Describe] for an error that goja returned.
+func (p *Probe) DescribeError(err error) event.Error {
+	if x, ok := errors.AsType[*goja.Exception](err); ok {
+		info := p.Describe(x.Value())
+		if len(info.Stack) == 0 {
+			info.Stack = p.places.stackOf(x.Stack())
+		}
+		return info
+	}
+	if x, ok := errors.AsType[*goja.StackOverflowError](err); ok {
+		return event.Error{Type: "RangeError", Message: "Maximum call stack size exceeded", Stack: p.places.stackOf(x.Stack())}
+	}
+	return event.Error{Message: err.Error()}
+}

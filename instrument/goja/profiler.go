@@ -1,0 +1,267 @@
+package gojatrace
+
+import (
+	"bytes"
+	"io"
+	"runtime"
+	"runtime/metrics"
+	"slices"
+	"sort"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/dop251/goja"
+	"github.com/google/pprof/profile"
+
+	"github.com/looptrace/looptrace/instrument"
+	"github.com/looptrace/looptrace/instrument/event"
+)
+
+// goja has one profiler for the whole process, and its samples can be read only
+// by stopping it. So it is borrowed for windows of time while some turn is slow.
+// Windows are few and long, because a script that is inside a call from Go when
+// one ends is not seen again until that call returns.
+
+const (
+	// firstReading is the age by which a turn's first window ends, in time for
+	// its first stall.
+	firstReading   = 80 * time.Millisecond
+	shortestWindow = 4 * tickEvery
+	longestWindow  = 10 * time.Second
+	// The profiler costs up to a microsecond each time that Go enters a script,
+	// in any runtime. A window ends early if entries come closer than this.
+	minEntryGap = 40 * time.Microsecond
+)
+
+// Why a turn has no stack from the profiler.
+const (
+	whyReserved = "the host keeps goja's profiler, which is process-wide, for itself, so the stack may stop at the callback"
+	whyShared   = "goja's profiler is process-wide and its samples could not be tied to this loop, so the stack may stop at the callback"
+	whyCostly   = "goja's profiler would have slowed the many short calls that were running, so the stack may stop at the callback"
+	whyBlind    = "goja's profiler cannot see into a Go or built-in function that is already running, so the stack may stop at the callback"
+)
+
+// ReserveProfiler keeps looptrace away from goja's profiler until release is
+// called, and returns once it has let go. A host that calls goja.StartProfile
+// should call this first: goja refuses a second start, and looptrace borrows the
+// profiler during slow turns. If looptrace ever finds the profiler taken, it
+// keeps away for good.
+func ReserveProfiler() (release func()) {
+	profiler.mu.Lock()
+	defer profiler.mu.Unlock()
+	profiler.reserved++
+	profiler.close(whyReserved)
+	return sync.OnceFunc(func() {
+		profiler.mu.Lock()
+		defer profiler.mu.Unlock()
+		profiler.reserved--
+	})
+}
+
+var profiler borrower
+
+// borrower runs goja's profiler for the turns that ask for it.
+type borrower struct {
+	// window numbers the open window, and is 0 if there is none.
+	window atomic.Int64
+
+	mu       sync.Mutex
+	reserved int
+	count    int64
+	opened   time.Time
+	// Until patience has run out, the window stays open whatever it costs.
+	patience time.Time
+	output   *output
+	members  []*member
+
+	// passers ran scripts with no entry frame during the window, in short turns.
+	passMu  sync.Mutex
+	passers []*sampler
+}
+
+// member is a slow turn in a window.
+type member struct {
+	*sampler
+	turn             instrument.Turn
+	joined, deadline time.Time
+	reading
+}
+
+// output takes a profile. Refusing one saves goja from compressing it.
+type output struct {
+	data   bytes.Buffer
+	refuse bool
+}
+
+func (o *output) Write(data []byte) (int, error) {
+	if o.refuse {
+		return 0, io.ErrClosedPipe
+	}
+	return o.data.Write(data)
+}
+
+// join adds a turn to the window, and opens one if need be. It never waits.
+func (b *borrower) join(s *sampler, turn instrument.Turn, age time.Duration) {
+	if !b.mu.TryLock() {
+		return
+	}
+	defer b.mu.Unlock()
+	if b.reserved > 0 {
+		s.refuse(whyReserved)
+		return
+	}
+	now := time.Now()
+	if b.window.Load() == 0 {
+		b.output = new(output)
+		if goja.StartProfile(b.output) != nil {
+			b.reserved++
+			s.refuse(whyReserved)
+			return
+		}
+		b.count++
+		b.opened = now
+		b.window.Store(b.count)
+		go b.guard(b.count)
+	}
+	if !s.enter(turn) {
+		return
+	}
+	length := min(10*age, longestWindow)
+	switch {
+	case s.insists(age):
+		length, b.patience = shortestWindow, now.Add(2*shortestWindow)
+	case age < firstReading-tickEvery:
+		length = firstReading - age
+	case age >= longestWindow:
+		length = longestWindow / 20
+	}
+	b.members = append(b.members, &member{sampler: s, turn: turn, joined: now, deadline: now.Add(max(length, shortestWindow))})
+}
+
+// leave takes out a turn that is ending. The last to leave closes the window:
+// the next turn must not begin in it. It waits only briefly, and never blocks,
+// so that a turn is not blamed for another's.
+func (b *borrower) leave(s *sampler) {
+	for start := time.Now(); !b.mu.TryLock(); runtime.Gosched() {
+		if time.Since(start) > tickEvery/2 {
+			return
+		}
+	}
+	defer b.mu.Unlock()
+	i := slices.IndexFunc(b.members, func(m *member) bool { return m.sampler == s })
+	switch {
+	case i < 0:
+	case len(b.members) == 1:
+		b.close("")
+	default:
+		s.settle(b.members[i].turn, reading{why: whyShared})
+		b.members = slices.Delete(b.members, i, i+1)
+	}
+}
+
+func (b *borrower) passBy(s *sampler) {
+	b.passMu.Lock()
+	defer b.passMu.Unlock()
+	b.passers = append(b.passers, s)
+}
+
+// guard closes a window when it is due, or as soon as it costs too much.
+func (b *borrower) guard(window int64) {
+	var meter entryMeter
+	meter.read()
+	looked, nextLook := time.Now(), time.Now().Add(tickEvery)
+	for pause := time.Millisecond; ; pause = min(2*pause, tickEvery/2) {
+		time.Sleep(pause)
+		entries, since := meter.read()
+		now := time.Now()
+		var in event.Place
+		looking := now.After(nextLook) && b.window.Load() == window
+		if looking {
+			_, in = census()
+			nextLook = now.Add(max(tickEvery, 100*time.Since(now)))
+		}
+		b.mu.Lock()
+		if b.window.Load() != window {
+			b.mu.Unlock()
+			return
+		}
+		if looking {
+			b.sawInGo(in, now.Sub(looked))
+			looked, nextLook = now, nextLook.Add(now.Sub(b.opened)/10)
+		}
+		switch {
+		case time.Duration(entries)*minEntryGap > since && now.After(b.patience):
+			b.close(whyCostly)
+		case len(b.members) == 0 || slices.ContainsFunc(b.members, func(m *member) bool { return now.After(m.deadline) }):
+			b.close("")
+		}
+		b.mu.Unlock()
+	}
+}
+
+// sawInGo notes the Go function that the one running script was in.
+func (b *borrower) sawInGo(in event.Place, weight time.Duration) {
+	if len(b.members) == 1 && !in.IsZero() {
+		m := b.members[0]
+		_, draining := m.loop.Running()
+		m.inGo = append(m.inGo, event.Sample{Stack: event.Stack{in}, Time: weight, InDrain: draining})
+	}
+}
+
+// close ends the window, if one is open, and gives each member its reading.
+func (b *borrower) close(why string) {
+	if b.window.Load() == 0 {
+		return
+	}
+	now := time.Now()
+	b.output.refuse = len(b.members) == 0 || now.Sub(b.opened) < tickEvery
+	taken := stopProfile(b.output)
+	b.window.Store(0)
+	b.passMu.Lock()
+	passers := b.passers
+	b.passers = nil
+	b.passMu.Unlock()
+
+	for _, m := range b.members {
+		m.length, m.why = now.Sub(m.joined), why
+	}
+	if taken != nil {
+		tie(taken, b.members, passers)
+	}
+	for _, m := range b.members {
+		m.settle(m.turn, m.reading)
+	}
+	b.members, b.output = nil, nil
+}
+
+func stopProfile(o *output) (p *profile.Profile) {
+	defer func() { _ = recover() }() // goja trusts the source maps that it has loaded.
+	goja.StopProfile()
+	if !o.refuse {
+		p, _ = profile.ParseData(o.data.Bytes())
+	}
+	return p
+}
+
+// entryMeter counts how often Go enters a script while the profiler runs, by
+// the allocations of the size that the profiler makes for each entry.
+type entryMeter struct {
+	sample [1]metrics.Sample
+	count  uint64
+	at     time.Time
+}
+
+// read returns the entries since the last call, and the time since then.
+func (m *entryMeter) read() (entries uint64, since time.Duration) {
+	if known == nil {
+		return 0, 0
+	}
+	m.sample[0].Name = "/gc/heap/allocs-by-size:bytes"
+	metrics.Read(m.sample[:])
+	sizes := m.sample[0].Value.Float64Histogram()
+	count, now := sizes.Counts[sort.SearchFloat64s(sizes.Buckets, float64(known.trackerSize)+1)-1], time.Now()
+	entries, since = count-m.count, now.Sub(m.at)
+	m.count, m.at = count, now
+	return entries, since
+}

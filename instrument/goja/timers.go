@@ -1,0 +1,263 @@
+package gojatrace
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/dop251/goja"
+
+	"github.com/looptrace/looptrace/instrument"
+	"github.com/looptrace/looptrace/instrument/event"
+)
+
+// timerFunctions are the globals that are wrapped, where the host has them.
+var timerFunctions = []struct {
+	set, clear string
+	source     event.Source
+}{
+	{"setTimeout", "clearTimeout", event.SourceTimer},
+	{"setInterval", "clearInterval", event.SourceInterval},
+	{"setImmediate", "clearImmediate", event.SourceImmediate},
+}
+
+// timers follows the timers that scripts set on a host.
+type timers struct {
+	replaced []replacement
+	// enter is a script's function that calls its argument.
+	enter goja.Callable
+
+	mu sync.Mutex
+	// pending is keyed by what the host returned for each timer.
+	pending map[goja.Value]*timer
+}
+
+type replacement struct {
+	name           string
+	original, ours *goja.Object
+}
+
+type timer struct {
+	instrument.Task
+	handle   goja.Value
+	callback *goja.Object
+	running  bool
+}
+
+type nativeFunc = func(goja.FunctionCall) goja.Value
+
+func (a *Attachment) wrapTimers() {
+	p := a.probe
+	replace := func(name string, with func(original nativeFunc) nativeFunc) {
+		original, _ := p.vm.Get(name).(*goja.Object)
+		if _, ok := goja.AssertFunction(p.vm.ToValue(original)); !ok {
+			return
+		}
+		ours := p.named(property(p.vm, original, "name"), original.Get("length"), with(p.direct(original)))
+		if p.vm.Set(name, ours) == nil {
+			a.timers.replaced = append(a.timers.replaced, replacement{name, original, ours})
+		}
+	}
+	for _, f := range timerFunctions {
+		replace(f.set, func(set nativeFunc) nativeFunc {
+			return func(call goja.FunctionCall) goja.Value { return a.setTimer(f.source, set, call) }
+		})
+		replace(f.clear, func(clear nativeFunc) nativeFunc {
+			return func(call goja.FunctionCall) goja.Value {
+				result := clear(call)
+				a.timers.remove(call.Argument(0))
+				return result
+			}
+		})
+	}
+}
+
+// restore puts back the functions that nobody has replaced since.
+func (t *timers) restore(vm *goja.Runtime) {
+	for _, r := range t.replaced {
+		if r.ours.SameAs(vm.Get(r.name)) {
+			_ = vm.Set(r.name, r.original) // It took ours.
+		}
+	}
+}
+
+// setTimer passes a call on to the host, with the callback wrapped.
+func (a *Attachment) setTimer(source event.Source, set nativeFunc, call goja.FunctionCall) goja.Value {
+	p := a.probe
+	if _, ok := goja.AssertFunction(call.Argument(0)); !ok || a.detached.Load() {
+		return set(call)
+	}
+	t := &timer{callback: call.Arguments[0].(*goja.Object)}
+	t.Task = instrument.Task{Source: source, Callback: p.PlaceOf(t.callback), ScheduledAt: p.Caller(), Origin: a.loop.Origin()}
+	known := true
+	if source != event.SourceImmediate {
+		t.Delay, known = delayOf(source, call.Argument(1))
+	}
+	call.Arguments = slices.Clone(call.Arguments)
+	call.Arguments[0] = p.vm.ToValue(func(call goja.FunctionCall) goja.Value { return a.fire(t, call) })
+	if known { // The host arms it a little later, so it never seems early.
+		t.Due = time.Now().Add(t.Delay)
+	}
+	t.handle = set(call)
+	a.timers.add(t)
+	return t.handle
+}
+
+// delayOf returns a timer's delay as goja_nodejs takes it. An object's is not
+// known, because converting it a second time would run script code.
+func delayOf(source event.Source, v goja.Value) (delay time.Duration, known bool) {
+	if !goja.IsNumber(v) && !goja.IsString(v) && !goja.IsUndefined(v) && !goja.IsNull(v) {
+		return 0, false
+	}
+	ms := v.ToInteger()
+	if ms >= 1<<31 { // Hosts differ on what these mean.
+		return 0, false
+	}
+	if source == event.SourceInterval {
+		ms = max(ms, 1)
+	}
+	return time.Duration(max(ms, 0)) * time.Millisecond, true
+}
+
+// fire runs a timer's callback as a turn, and returns or throws what it does.
+func (a *Attachment) fire(t *timer, call goja.FunctionCall) (result goja.Value) {
+	if !a.idle() {
+		a.timers.begin(t)
+		defer a.timers.end(t)
+		return a.probe.direct(t.callback)(call)
+	}
+	var err error
+	task := a.timers.begin(t)
+	defer a.timers.end(t)
+	// A Go function must stay at the bottom of the stack, or goja would drain later than it does.
+	bare := t.Callback == nil || t.Callback.File == ""
+	a.turn(&task, bare, func() {
+		if bare {
+			callback, _ := goja.AssertFunction(t.callback)
+			result, err = callback(call.This, call.Arguments...)
+		} else {
+			result, err = a.enter(t.callback, call)
+		}
+		a.Report(err)
+	})
+	if err != nil {
+		panic(err)
+	}
+	return result
+}
+
+// enter calls a script's function beneath this loop's entry frame.
+func (a *Attachment) enter(fn *goja.Object, call goja.FunctionCall) (goja.Value, error) {
+	p := a.probe
+	if a.timers.enter == nil {
+		v, err := p.vm.RunProgram(goja.MustCompile(p.EntryName(), "(function (f) { return f() })", true))
+		if err != nil {
+			return nil, err
+		}
+		a.timers.enter, _ = goja.AssertFunction(v)
+	}
+	if len(call.Arguments) > 0 || !goja.IsUndefined(call.This) {
+		direct := p.direct(fn)
+		call.Arguments = slices.Clone(call.Arguments)
+		fn = p.named("", nil, func(goja.FunctionCall) goja.Value { return direct(call) })
+	}
+	return a.timers.enter(goja.Undefined(), fn)
+}
+
+// isKey reports whether a host's handle can be looked up.
+func isKey(handle goja.Value) bool {
+	_, object := handle.(*goja.Object)
+	return object || handle != nil && goja.IsNumber(handle)
+}
+
+func (t *timers) add(x *timer) {
+	if !isKey(x.handle) {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.pending == nil {
+		t.pending = map[goja.Value]*timer{}
+	}
+	t.pending[x.handle] = x
+}
+
+func (t *timers) remove(handle goja.Value) {
+	if isKey(handle) {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		delete(t.pending, handle)
+	}
+}
+
+// begin returns a timer's task, and moves an interval on to its next.
+func (t *timers) begin(x *timer) instrument.Task {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	task := x.Task
+	if x.Source != event.SourceInterval {
+		if isKey(x.handle) && t.pending[x.handle] == x {
+			delete(t.pending, x.handle)
+		}
+		return task
+	}
+	x.Repeat, x.running = true, true
+	if !x.Due.IsZero() {
+		// A host may keep ticks that fell due in a stall, as goja_nodejs does, and run them in a row.
+		now := time.Now()
+		if x.Due.After(now) && task.Repeat {
+			task.Due = now
+		}
+		x.Due = now.Add(x.Delay - max(now.Sub(x.Due), 0)%x.Delay)
+	}
+	return task
+}
+
+func (t *timers) end(x *timer) {
+	if x.Source == event.SourceInterval {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		x.running = false
+	}
+}
+
+// overdue lists the timers that should have fired, the latest first.
+func (t *timers) overdue() (list []event.Waiter) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	now := time.Now()
+	for _, x := range t.pending {
+		if late := now.Sub(x.Due); !x.Due.IsZero() && late > 0 && !x.running {
+			list = append(list, event.Waiter{Source: x.Source, Callback: valueOf(x.Callback), ScheduledAt: valueOf(x.ScheduledAt), Late: late})
+		}
+	}
+	slices.SortFunc(list, func(a, b event.Waiter) int { return cmp.Compare(b.Late, a.Late) })
+	return list
+}
+
+// handles lists the pending timers, like ones together, and forgets them.
+func (t *timers) handles() []event.Handle {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	counts := map[event.Handle]int64{}
+	for _, x := range t.pending {
+		counts[event.Handle{Source: x.Source, Callback: valueOf(x.Callback), ScheduledAt: valueOf(x.ScheduledAt), Delay: x.Delay}]++
+	}
+	t.pending = nil
+	list := slices.SortedFunc(maps.Keys(counts), func(a, b event.Handle) int {
+		return cmp.Or(a.ScheduledAt.Compare(b.ScheduledAt), cmp.Compare(a.Delay, b.Delay))
+	})
+	for i, h := range list {
+		list[i].Count = counts[h]
+	}
+	return list
+}
+
+func valueOf(p *event.Place) event.Place {
+	if p == nil {
+		return event.Place{}
+	}
+	return *p
+}

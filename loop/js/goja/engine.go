@@ -1,0 +1,275 @@
+// Package goja runs the scripts of package js on the goja engine.
+//
+// goja has no modules, async generators or WeakRef, and a script cannot catch
+// its own stack overflow. In return its values are Go's, and an embedder gets
+// the runtime itself from [Engine.Runtime].
+package goja
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"github.com/dop251/goja"
+
+	"github.com/looptrace/looptrace/instrument"
+	"github.com/looptrace/looptrace/instrument/event"
+	gojatrace "github.com/looptrace/looptrace/instrument/goja"
+	"github.com/looptrace/looptrace/loop/js"
+)
+
+// maxCallDepth is where recursion counts as endless. It is about Node's.
+const maxCallDepth = 10_000
+
+// entryName is a global constant, so no property of the global object shows it.
+const entryName = "__looptraceEnter"
+
+// Engine is a goja runtime as a [js.Engine].
+type Engine struct {
+	vm    *goja.Runtime
+	host  js.Callbacks[goja.Value]
+	probe *gojatrace.Probe
+	trace *instrument.Loop
+
+	// goja drains whenever a call from Go returns to an empty stack. So all
+	// calls are made from inside one of these two programs, which call body. The
+	// drain that ends a program runs with the program still on the stack, and so
+	// cannot nest either.
+	enterTask, enterDrain *goja.Program
+	body, task            func()
+	bound                 struct{ task, jobs func() }
+	running, draining     bool
+
+	// errorTypes holds constructors as they were before any script ran.
+	errorTypes map[string]goja.Value
+	microtasks microtasks
+	memory     *allowance
+	// runs counts the starts and the ends of Run.
+	runs atomic.Int64
+	// stopped is the error that has ended the script for good.
+	stopped atomic.Pointer[error]
+}
+
+var _ js.Engine[goja.Value] = (*Engine)(nil)
+
+// New returns an engine with a new runtime.
+func New() *Engine {
+	vm := goja.New()
+	vm.SetMaxCallStackSize(maxCallDepth)
+	vm.SetParserOptions(noSourceMaps)
+	e := &Engine{vm: vm, errorTypes: map[string]goja.Value{}}
+	for _, name := range []string{"Error", "RangeError", "SyntaxError"} {
+		e.errorTypes[name] = vm.Get(name)
+	}
+	return e
+}
+
+// Runtime returns the engine's runtime. Use it before the loop runs, or from
+// its tasks, and leave its two trackers to the engine.
+func (e *Engine) Runtime() *goja.Runtime { return e.vm }
+
+// Start implements [js.Engine].
+func (e *Engine) Start(host js.Callbacks[goja.Value], c js.Config) (*instrument.Loop, error) {
+	c.Loop.Sees |= event.SeesRejectionChecks | event.SeesQueue
+	e.host, e.probe = host, gojatrace.NewProbe(e.vm, c.Recorder, gojatrace.Options{Loop: c.Loop})
+	e.trace = e.probe.Loop()
+	e.probe.TimeBuiltins()
+	e.probe.OnHandledLate(func(promise *goja.Promise, number int64) { host.Handled(e.vm.ToValue(promise), number) })
+	e.bound.task, e.bound.jobs = e.runTask, host.RunJobs
+	e.microtasks.init(e)
+
+	name := e.probe.EntryName()
+	e.enterTask = goja.MustCompile(name, entryName+"()", true)
+	e.enterDrain = goja.MustCompile(name, "\n"+entryName+"()", true)
+	enter := e.vm.ToValue(func(goja.FunctionCall) goja.Value {
+		if body := e.body; body != nil {
+			e.body = nil
+			body()
+		}
+		return nil
+	}).ToObject(e.vm)
+	_ = enter.Delete("name") // Stacks leave out a Go function that has none.
+	_ = e.vm.Set(entryName+"Once", enter)
+	if _, err := e.vm.RunScript(name, fmt.Sprintf("const %[1]s = %[1]sOnce; delete this.%[1]sOnce", entryName)); err != nil && e.err() == nil {
+		e.trace.Stop(event.ReasonError)
+		return nil, fmt.Errorf("starting goja: %w", err)
+	}
+	if c.MemoryLimit > 0 {
+		e.memory = heap.allow(e, c.MemoryLimit)
+	}
+	return e.trace, nil
+}
+
+// Close implements [js.Engine].
+func (e *Engine) Close() {
+	if e.memory != nil {
+		heap.release(e.memory)
+	}
+	if e.probe != nil {
+		e.probe.Close()
+	}
+}
+
+// Run implements [js.Engine].
+func (e *Engine) Run(task func()) error {
+	if e.running { // goja cannot be made to drain here.
+		task()
+		e.Drain()
+		return e.err()
+	}
+	e.running, e.task = true, task
+	e.runs.Add(1)
+	defer e.endRun()
+	e.enter(e.enterTask, e.bound.task)
+	for e.host.Jobs()+e.probe.Queued() > 0 && e.err() == nil {
+		e.enter(e.enterDrain, e.bound.jobs)
+	}
+	if e.err() == nil {
+		e.trace.EndDrain()
+	}
+	return e.err()
+}
+
+func (e *Engine) endRun() {
+	e.running, e.draining, e.task = false, false, nil
+	e.runs.Add(1)
+	e.probe.Settle()
+}
+
+func (e *Engine) runTask() {
+	e.task()
+	if e.err() == nil {
+		e.draining = true
+		e.trace.BeginDrain()
+		e.host.RunJobs()
+	}
+}
+
+// enter calls body beneath a program, and then lets goja drain.
+func (e *Engine) enter(program *goja.Program, body func()) {
+	for e.err() == nil {
+		e.body = body
+		err := e.runProgram(program)
+		if err == nil {
+			return
+		}
+		// Only what no script can catch ends a drain, and goja then drops its jobs.
+		e.microtasks.queue = nil
+		e.probe.Unwound()
+		x, ok := errors.AsType[*js.Exception[goja.Value]](e.convert(err))
+		if !ok {
+			return
+		}
+		if !e.draining {
+			e.draining = true
+			e.trace.BeginDrain()
+		}
+		program, body = e.enterDrain, func() { e.host.Uncaught(x) }
+	}
+}
+
+// runProgram turns into an error a panic of a function that the embedder gave
+// straight to the runtime.
+func (e *Engine) runProgram(program *goja.Program) (err error) {
+	defer func() {
+		if v := recover(); v != nil {
+			err = fmt.Errorf("panic: %v", v)
+		}
+	}()
+	_, err = e.vm.RunProgram(program)
+	return err
+}
+
+// Drain implements [js.Engine].
+func (e *Engine) Drain() {
+	if e.trace != nil {
+		e.trace.Reentrant(false, 1, e.probe.Stack())
+	}
+}
+
+// CheckRejections implements [js.Engine].
+func (e *Engine) CheckRejections() {
+	var c instrument.Check
+	if c.Candidates = e.probe.Candidates(); c.Candidates > 0 {
+		for promise, info := range e.probe.Unhandled() {
+			e.host.Unhandled(e.vm.ToValue(promise), promise.Result(), info)
+		}
+	}
+	candidates, reports := e.host.Checked()
+	if e.trace == nil {
+		return
+	}
+	c.Candidates, c.Reports, c.Queued = c.Candidates+candidates, reports, e.probe.Queued()+e.host.Jobs()
+	if e.running {
+		c.Depth, c.Stack = 1, e.probe.Stack()
+	}
+	e.trace.RejectionCheck(&c)
+}
+
+// Jobs implements [js.Engine].
+func (e *Engine) Jobs() (int, *event.Place) { return e.probe.Queued(), nil }
+
+// Interrupt implements [js.Engine].
+func (e *Engine) Interrupt() { e.stop(js.ErrInterrupted) }
+
+func (e *Engine) stop(cause error) {
+	e.stopped.CompareAndSwap(nil, &cause)
+	e.vm.Interrupt(cause)
+}
+
+func (e *Engine) err() error {
+	if cause := e.stopped.Load(); cause != nil {
+		return *cause
+	}
+	return nil
+}
+
+// GC implements [js.Engine].
+func (e *Engine) GC() {
+	start := time.Now()
+	runtime.GC()
+	e.trace.Excuse(0, time.Since(start))
+}
+
+// PlaceOf implements [js.Engine].
+func (e *Engine) PlaceOf(fn goja.Value) *event.Place { return e.probe.PlaceOf(fn) }
+
+// Caller implements [js.Engine].
+func (e *Engine) Caller() *event.Place { return e.probe.Caller() }
+
+// QueueMicrotask implements [js.Engine].
+func (e *Engine) QueueMicrotask(fn goja.Value) {
+	m := &e.microtasks
+	m.queue = append(m.queue, fn)
+	e.probe.NextJobRuns(fn)
+	m.then(m.addReaction)
+}
+
+// microtasks runs callbacks as reactions to a fulfilled promise, which is the
+// one way into goja's job queue. Each reaction runs the oldest callback.
+type microtasks struct {
+	queue       []goja.Value
+	then        func(goja.FunctionCall) goja.Value
+	addReaction goja.FunctionCall
+}
+
+func (m *microtasks) init(e *Engine) {
+	promise, resolve, _ := e.vm.NewPromise()
+	_ = resolve(nil)
+	fulfilled := e.vm.ToValue(promise).ToObject(e.vm)
+	m.then, _ = fulfilled.Get("then").Export().(func(goja.FunctionCall) goja.Value)
+	_ = fulfilled.SetPrototype(nil) // Nothing that a script does to Promise reaches it.
+	m.addReaction = goja.FunctionCall{This: fulfilled, Arguments: []goja.Value{e.vm.ToValue(func(goja.FunctionCall) goja.Value {
+		if len(m.queue) == 0 {
+			return nil
+		}
+		fn := m.queue[0]
+		m.queue[0], m.queue = nil, m.queue[1:]
+		if x, ok := errors.AsType[*js.Exception[goja.Value]](e.Invoke(fn, goja.Undefined())); ok {
+			e.host.Uncaught(x)
+		}
+		return nil
+	})}}
+}
