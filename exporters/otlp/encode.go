@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"strings"
+	"sync"
 
 	"go.opentelemetry.io/otel/sdk/resource"
 	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
@@ -155,8 +156,11 @@ type batch struct {
 // group is the spans of one loop, as fields of a ScopeSpans.
 type group struct {
 	resource *resourcepb.Resource
-	spans    bytes.Buffer
+	spans    *bytes.Buffer
 }
+
+// buffers holds the buffers of batches' first groups, which are often their only ones.
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // groupOverhead is at least what a group takes beyond its resource and spans.
 const groupOverhead = 64
@@ -164,10 +168,10 @@ const groupOverhead = 64
 func (b *batch) Add(e *event.Event) (size int) {
 	g := b.byLoop[e.Loop]
 	if g == nil {
+		g = &group{b.encoder.resources.Get(e.Loop), new(bytes.Buffer)}
 		if b.byLoop == nil {
-			b.byLoop = map[*event.Loop]*group{}
+			b.byLoop, g.spans = map[*event.Loop]*group{}, buffers.Get().(*bytes.Buffer)
 		}
-		g = &group{resource: b.encoder.resources.Get(e.Loop)}
 		b.byLoop[e.Loop], b.groups = g, append(b.groups, g)
 		size = groupOverhead + proto.Size(g.resource)
 	}
@@ -192,5 +196,9 @@ func (b *batch) Send(ctx context.Context) (rejected int64, err error) {
 		scope.Scope = &commonpb.InstrumentationScope{Name: event.ScopeName}
 		request[i] = &tracepb.ResourceSpans{Resource: g.resource, ScopeSpans: []*tracepb.ScopeSpans{scope}}
 	}
-	return b.client.upload(ctx, request, b.spans)
+	if rejected, err = b.client.upload(ctx, request, b.spans); err == nil {
+		b.groups[0].spans.Reset()
+		buffers.Put(b.groups[0].spans)
+	}
+	return rejected, err
 }
