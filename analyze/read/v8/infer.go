@@ -3,7 +3,6 @@ package v8
 import (
 	"cmp"
 	"maps"
-	"path"
 	"slices"
 	"strconv"
 	"time"
@@ -14,7 +13,7 @@ import (
 // sampledLoop is the loop of a profile that has no trace.
 func sampledLoop(p *profile) *recording {
 	l := &recording{profile: p, places: p.r.places, stop: event.ReasonDetached, last: p.end, loop: event.Loop{
-		ID: "1", Name: path.Base(p.name), Service: p.host, Instance: strconv.FormatInt(p.start, 36),
+		ID: "1", Service: p.host, Instance: strconv.FormatInt(p.start, 36),
 		Host: p.host, Engine: "v8", Inferred: true, Sees: event.SeesTasks | event.SeesStacks,
 		Caveats: map[event.Sight]string{
 			event.SeesTasks: "turns are inferred from samples, so calls of one function back to back look like one turn",

@@ -285,6 +285,9 @@ func (l *recording) describeNode(t *trace, th *thread) {
 	sees(l.hooks || sampled, event.SeesJobTimes, "the node.async_hooks category was not recorded")
 	sees(sampled, event.SeesStacks, "no function can be named without the run's profile: record with --cpu-prof and give both files")
 	sees(th.rejections, event.SeesRejections, "the node.promises.rejections category was not recorded")
+	if len(l.errors) > 0 {
+		l.loop.Caveats[event.SeesRejections] = "Node's trace only counts rejections, so it cannot say where they were"
+	}
 	switch {
 	case l.hooks && sampled:
 	case l.hooks:
