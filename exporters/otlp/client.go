@@ -120,6 +120,8 @@ func (c *client) headers() map[string]string {
 var (
 	partialSuccess = regexp.MustCompile(`(?s)^OTLP partial success: (.*) \((-?\d+) spans rejected\)$`)
 	timedOut       = regexp.MustCompile(`(exporter export timeout|context canceled|retry-able request failure)(: )?`)
+	// noCause is what is left of a request that was merely cut short.
+	noCause = regexp.MustCompile(`^(Post "[^"]*":?|rpc error: code = (Canceled|DeadlineExceeded).*)?$`)
 )
 
 // upload sends n spans. Its error wraps none of the client's, which may hold secrets.
@@ -135,7 +137,7 @@ func (c *client) upload(ctx context.Context, spans []*tracepb.ResourceSpans, n i
 	if !timedOut.MatchString(text) && !errors.Is(err, context.DeadlineExceeded) {
 		return n, errors.New(c.server.Clean(text))
 	}
-	if cause := strings.TrimSuffix(c.server.Clean(timedOut.ReplaceAllString(text, "")), ":"); cause != "" {
+	if cause := c.server.Clean(timedOut.ReplaceAllString(text, "")); !noCause.MatchString(cause) {
 		return n, fmt.Errorf("%w (%s)", queue.ErrNoAnswer, cause)
 	}
 	return n, queue.ErrNoAnswer

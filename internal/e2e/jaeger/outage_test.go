@@ -29,8 +29,8 @@ func heap() int64 {
 	return int64(m.HeapAlloc)
 }
 
-// The host makes about 200 MB of spans. If it had to wait for these collectors,
-// it would never finish.
+// The host makes over 100 MB of spans. If it had to wait for the slow or the
+// dead collector, it would take minutes.
 func TestBadCollectorDoesNotHoldUpTheHost(t *testing.T) {
 	const turns = 300_000
 	answers := map[string]func(context.Context, otlptest.Request) otlptest.Answer{
@@ -69,7 +69,7 @@ func TestBadCollectorDoesNotHoldUpTheHost(t *testing.T) {
 			must(t, l.Run(t.Context()))
 			// The collectors are in this process, and hold what they have decoded.
 			took, grew := time.Since(start), (heap()-before)>>20
-			if took > 30*time.Second || grew > 100 {
+			if took > 30*time.Second || grew > 50 {
 				t.Errorf("%s: the host took %v, and its heap grew by %d MB", name, took, grew)
 			}
 
