@@ -156,4 +156,3 @@ func (r *Recorder) Abandon(reason event.Reason) error {
 	<-r.done
 	return r.err
 }
-

@@ -50,7 +50,10 @@ func (l *Loop) Sample(stack []*event.Place) {
 	if weight <= 0 {
 		return
 	}
-	l.sampled = now
+	if weight > sampleEvery {
+		weight -= weight % sampleEvery // A fixed grid: else a long call would also get the tail of what ran before it.
+	}
+	l.sampled += weight
 	for _, p := range stack[:min(len(stack), MaxFrames)] {
 		l.next(frameRecord, now).place = p
 	}

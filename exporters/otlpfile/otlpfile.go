@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-faster/jx"
@@ -35,6 +36,11 @@ type Exporter struct {
 	trace struct {
 		id   event.TraceID
 		text []byte
+	}
+	// epoch is the digits of the last time that was written, but for the final eight.
+	epoch struct {
+		value int64
+		text  []byte
 	}
 	dirty bool
 	err   error
@@ -153,9 +159,9 @@ func (x *Exporter) span(e *event.Event) {
 		w.Buf[quote] = ' ' // The label goes on where the kind ends, in one string.
 	}
 	x.raw(`,"kind":1,"startTimeUnixNano":"`)
-	w.Int64(e.Start)
+	x.time(e.Start)
 	x.raw(`","endTimeUnixNano":"`)
-	w.Int64(e.End)
+	x.time(e.End)
 	x.raw(`","attributes":[`)
 	x.attrs = e.AppendAttrs(x.attrs[:0])
 	for i := range x.attrs {
@@ -171,12 +177,27 @@ func (x *Exporter) span(e *event.Event) {
 	x.raw("}")
 }
 
+// time writes nanoseconds since 1970, whose leading digits seldom change.
+func (x *Exporter) time(ns int64) {
+	high, low := ns/1e8, uint32(ns%1e8)
+	if high <= 0 {
+		x.out.Int64(ns)
+		return
+	}
+	if high != x.epoch.value {
+		x.epoch.value, x.epoch.text = high, strconv.AppendInt(x.epoch.text[:0], high, 10)
+	}
+	digit := func(place uint32) byte { return '0' + byte(low/place%10) }
+	x.out.Buf = append(append(x.out.Buf, x.epoch.text...),
+		digit(1e7), digit(1e6), digit(1e5), digit(1e4), digit(1e3), digit(100), digit(10), digit(1))
+}
+
 func (x *Exporter) attr(a *event.Attr) {
 	k := &x.keys[a.Key]
 	switch a.Key.Type() {
 	case event.Int:
 		x.raw(k.prefix)
-		x.out.Int64(a.Int)
+		x.out.Buf = strconv.AppendInt(x.out.Buf, a.Int, 10)
 		x.raw(`"}}`)
 	case event.Bool:
 		x.raw(k.prefix)

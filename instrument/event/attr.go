@@ -3,6 +3,7 @@ package event
 import (
 	"encoding/json"
 	"fmt"
+	"math/bits"
 	"strconv"
 	"time"
 )
@@ -72,13 +73,17 @@ func on(kinds ...Kind) (set kindSet) {
 
 var keys, keysByKind = indexFields()
 
-func indexFields() (byName map[string]Key, byKind [kindCount][]Key) {
+func indexFields() (byName map[string]Key, byKind [kindCount][len(parts)][]Key) {
 	byName = make(map[string]Key, len(fields))
-	for i := 1; i < len(fields); i++ {
-		byName[fields[i].name] = Key(i)
-		for k := range kindCount {
-			if fields[i].kinds&on(k) != 0 {
-				byKind[k] = append(byKind[k], Key(i))
+	key := Key(0)
+	for i, part := range parts {
+		for _, f := range part {
+			key++
+			byName[f.name] = key
+			for k := range kindCount {
+				if f.kinds&on(k) != 0 {
+					byKind[k][i] = append(byKind[k][i], key)
+				}
 			}
 		}
 	}
@@ -87,7 +92,14 @@ func indexFields() (byName map[string]Key, byKind [kindCount][]Key) {
 
 // AppendAttrs appends the span's attributes to dst, in the order of their keys.
 func (e *Event) AppendAttrs(dst []Attr) []Attr {
-	for _, key := range keysByKind[e.Kind] {
+	for left := e.parts(); left != 0; left &= left - 1 {
+		dst = e.appendKeys(dst, keysByKind[e.Kind][bits.TrailingZeros8(left)])
+	}
+	return dst
+}
+
+func (e *Event) appendKeys(dst []Attr, keys []Key) []Attr {
+	for _, key := range keys {
 		f := &fields[key]
 		var n int64
 		var s string

@@ -77,6 +77,26 @@ func TestEveryFieldTravels(t *testing.T) {
 	}
 }
 
+// Event.parts repeats the names of fields for speed, and must not lose one.
+func TestEachAttributeTravelsAlone(t *testing.T) {
+	var full Event
+	fill(reflect.ValueOf(&full).Elem(), rand.New(rand.NewPCG(1, 2)))
+	for full.Kind = Task; full.Kind < kindCount; full.Kind++ {
+		for _, a := range full.AppendAttrs(nil) {
+			if strings.HasSuffix(a.Key.String(), "column.number") || strings.HasSuffix(a.Key.String(), ".runtime") {
+				continue // These never come without the rest of their place.
+			}
+			e := Event{Kind: full.Kind}
+			if e.SetInt(a.Key, a.Int); a.Key.Type() == String {
+				_ = e.SetString(a.Key, a.Str)
+			}
+			if got := e.AppendAttrs(nil); len(got) != 1 || got[0] != a {
+				t.Errorf("%s: %s came back as %v", full.Kind, a.Key, got)
+			}
+		}
+	}
+}
+
 func TestZeroWaitIsNotUnknown(t *testing.T) {
 	if attrs := (&Event{Kind: Task}).AppendAttrs(nil); len(attrs) != 0 {
 		t.Errorf("an empty task has attributes %v", attrs)

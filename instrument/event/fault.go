@@ -1,5 +1,7 @@
 package event
 
+import "strings"
+
 // ErrorKind is what happened to an exception or a rejection.
 type ErrorKind string
 
@@ -25,13 +27,22 @@ type Error struct {
 	Count int64
 }
 
-// maxErrors is how many errors a span lists one by one.
-const maxErrors = 100
+const (
+	// maxErrors is how many errors a span lists one by one.
+	maxErrors  = 100
+	maxMessage = 2000
+	maxFrames  = 32
+)
 
 // AppendError appends x to a span's errors. Past 100 it counts x with others
 // from the same place, and past 200 with others of its kind, so that a span
-// stays small and its counts exact. It may change the list in place.
+// stays small and its counts exact. It also cuts a message to 2,000 bytes and a
+// stack to 32 frames. It may change the list in place.
 func AppendError(list []Error, x Error) []Error {
+	if len(x.Message) > maxMessage {
+		x.Message = strings.ToValidUTF8(x.Message[:maxMessage], "") + "…"
+	}
+	x.Stack = x.Stack[:min(len(x.Stack), maxFrames)]
 	if len(list) < maxErrors {
 		return append(list, x)
 	}

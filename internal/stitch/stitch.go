@@ -104,6 +104,11 @@ func (s *Stitcher) Rested(at int64) { s.past.stretch = at }
 // A turn's Samples, each covering time that the others do not, give the Task
 // or Stall that follows them its Stack, unless it has one.
 func (s *Stitcher) Add(e *event.Event) {
+	for n := fitting(e.Samples); n < len(e.Samples); n = fitting(e.Samples) {
+		part := *e
+		part.Samples, e.Samples = e.Samples[:n:n], e.Samples[n:]
+		s.Add(&part)
+	}
 	e.Loop = s.loop
 	s.enter(e)
 	s.identify(e)
@@ -131,6 +136,20 @@ func (s *Stitcher) Add(e *event.Event) {
 	if e.Kind == event.Task {
 		s.turn = turn{}
 	}
+}
+
+// maxFrames keeps a span of samples well below what collectors accept.
+const maxFrames = 5000
+
+// fitting returns how many samples fit one span: at least one, if there is any.
+func fitting(samples []event.Sample) int {
+	frames := 0
+	for i := range samples {
+		if frames += len(samples[i].Stack); frames > maxFrames && i > 0 {
+			return i
+		}
+	}
+	return len(samples)
 }
 
 // enter makes sure that the right segment is open. Segments change only between turns.

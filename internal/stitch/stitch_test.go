@@ -2,6 +2,7 @@ package stitch_test
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -153,5 +154,20 @@ func TestStackOfTheLongJob(t *testing.T) {
 	e := h.run(event.Event{DrainTime: 290 * ms, LongestJob: 90 * ms, LongestAt: at("upload")}, 300*ms)
 	if e.Stack.Culprit() != at("resize") || e.Sources["app.js"] != "of app.js" {
 		t.Errorf("stack %v, sources %v", e.Stack, e.Sources)
+	}
+}
+
+func TestManyDeepStacksAreSplitAcrossSpans(t *testing.T) {
+	h := newHost(event.Loop{}, stitch.Options{})
+	samples := slices.Repeat([]event.Sample{{Stack: slices.Repeat(event.Stack{at("fib")}, 64), Time: ms}}, 1000)
+	h.Add(&event.Event{Kind: event.Samples, Task: 1, Start: int64(h.now), End: int64(h.now), Samples: samples})
+	total := 0
+	for _, e := range h.emitted {
+		if total += len(e.Samples); len(e.Samples) > 100 {
+			t.Errorf("a span has %d stacks", len(e.Samples))
+		}
+	}
+	if e := h.run(event.Event{}, time.Second); total != 1000 || e.StackTime != time.Second {
+		t.Errorf("%d stacks were emitted, and %v counted", total, e.StackTime)
 	}
 }
