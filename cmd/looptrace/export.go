@@ -69,7 +69,7 @@ unless every span was accepted.`,
 			if err := refuseOverwrite(output, files); err != nil {
 				return err
 			}
-			write := func(w io.Writer) error {
+			return writeOutput(cmd.OutOrStdout(), output, func(w io.Writer) error {
 				x, err := newExporter(w, output)
 				if err != nil {
 					return err
@@ -78,11 +78,7 @@ unless every span was accepted.`,
 					return err
 				}
 				return x.Close()
-			}
-			if output == "" || output == "-" {
-				return write(cmd.OutOrStdout())
-			}
-			return replaceFile(output, write)
+			})
 		},
 	}
 	cmd.Flags().StringVar(&url, "otlp", "", otlp.URLHelp)
@@ -142,7 +138,7 @@ func (d *dater) Export(e *event.Event) error {
 		return d.Exporter.Export(e)
 	}
 	if d.shift == 0 {
-		d.shift = time.Now().Add(-undatedAge).UnixNano() - e.Start
+		d.shift = int64(time.Since(time.Unix(0, e.Start).Add(undatedAge)).Truncate(time.Microsecond))
 	}
 	moved := *e
 	moved.Start, moved.End, moved.Errors = e.Start+d.shift, e.End+d.shift, slices.Clone(e.Errors)

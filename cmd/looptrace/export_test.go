@@ -88,7 +88,7 @@ func TestExportDatesAnUndatedRecording(t *testing.T) {
 	if r := testenv.Run(t, dir, "export", "trace.json", "--otlp", c.Start(t)); !strings.Contains(r.Stderr, "has no date") {
 		t.Fatalf("%+v", r)
 	}
-	got, was := c.Events(t)[2], run.Events()[2]
+	got, was := c.Events(t)[2], otlptest.AsSent(run.Events())[2]
 	if age := time.Since(time.Unix(0, got.Start)); age < 0 || age > time.Hour || got.Duration() != was.Duration() || got.Errors[0].Time-got.Start != was.Errors[0].Time-was.Start {
 		t.Errorf("%+v became %+v", was, got)
 	}

@@ -97,8 +97,8 @@ func (enc *encoder) encode(e *event.Event) []byte {
 	}
 	b = append(open(b, spanName, len(s.Name)), s.Name...)
 	b = append(tag(b, spanKind, protowire.VarintType), byte(tracepb.Span_SPAN_KIND_INTERNAL))
-	b = protowire.AppendFixed64(tag(b, spanStart, protowire.Fixed64Type), uint64(e.Start))
-	b = protowire.AppendFixed64(tag(b, spanEnd, protowire.Fixed64Type), uint64(e.End))
+	b = protowire.AppendFixed64(tag(b, spanStart, protowire.Fixed64Type), uint64(s.Start))
+	b = protowire.AppendFixed64(tag(b, spanEnd, protowire.Fixed64Type), uint64(s.End))
 	for i := range s.Attrs {
 		b = enc.attribute(b, &s.Attrs[i])
 	}

@@ -61,7 +61,7 @@ func TestEventsArriveUnchanged(t *testing.T) {
 		if _, err := send(t, c.Start(t), want); err != nil {
 			t.Fatal(err)
 		}
-		if got := c.Events(t); !reflect.DeepEqual(got, want) {
+		if got, want := c.Events(t), otlptest.AsSent(want); !reflect.DeepEqual(got, want) {
 			t.Errorf("got\n%+v\nwant\n%+v", got, want)
 		}
 		thrown := c.Requests()[0].Spans[0].ScopeSpans[0].Spans[20]

@@ -66,7 +66,7 @@ func New(w io.Writer) *Exporter {
 // Export writes one event.
 func (x *Exporter) Export(e *event.Event) error {
 	if len(x.tracks) == 0 {
-		x.out.origin = max(e.Start-int64(lead), 0)
+		x.out.origin = max(e.Start-int64(lead), 0) / 1e9 * 1e9
 	}
 	if e.Start < x.out.origin {
 		return errors.New("the events are more than 30 days apart, which is too far for one timeline")

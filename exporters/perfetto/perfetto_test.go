@@ -69,7 +69,8 @@ func TestSlicesNestAndArrowsJoinTasks(t *testing.T) {
 			rand.New(rand.NewPCG(1, 2)).Shuffle(len(events), func(i, j int) { events[i], events[j] = events[j], events[i] })
 			return events
 		},
-		"twice": func(events []event.Event) []event.Event { return slices.Concat(events, events) },
+		"as sent": otlptest.AsSent,
+		"twice":   func(events []event.Event) []event.Event { return slices.Concat(events, events) },
 		"rounded by Jaeger": func(events []event.Event) []event.Event {
 			for i, e := range events {
 				events[i].Start = e.Start / 1000 * 1000

@@ -105,12 +105,12 @@ func (b *batch) Send(ctx context.Context) (rejected int64, err error) {
 	return 0, nil
 }
 
-// snapshot makes a span with the event's own ids and times. A stub is the
+// snapshot makes a span with the event's own ids. A stub is the
 // SDK's only way to do so.
 func snapshot(e *event.Event, s *span.Span, r *resource.Resource) sdktrace.ReadOnlySpan {
 	stub := tracetest.SpanStub{
 		Name: s.Name, SpanKind: trace.SpanKindInternal, SpanContext: spanContext(e.TraceID, e.SpanID),
-		StartTime: time.Unix(0, e.Start), EndTime: time.Unix(0, e.End),
+		StartTime: time.Unix(0, s.Start), EndTime: time.Unix(0, s.End),
 		Attributes: make([]attribute.KeyValue, len(s.Attrs)), DroppedAttributes: s.DroppedAttrs, DroppedEvents: s.DroppedEvents,
 		Resource: r, InstrumentationScope: instrumentation.Scope{Name: event.ScopeName},
 	}

@@ -30,7 +30,7 @@ func TestEventsArriveUnchangedThroughAnSDKExporter(t *testing.T) {
 	}
 	got := c.Events(t)
 	slices.SortFunc(got, func(a, b event.Event) int { return int(a.Seq - b.Seq) })
-	if want := run.Events(); !reflect.DeepEqual(got, want) {
+	if want := otlptest.AsSent(run.Events()); !reflect.DeepEqual(got, want) {
 		t.Errorf("got\n%+v\nwant\n%+v", got, want)
 	}
 }

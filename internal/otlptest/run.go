@@ -2,6 +2,7 @@ package otlptest
 
 import (
 	"cmp"
+	"slices"
 	"testing"
 	"time"
 
@@ -66,4 +67,17 @@ func (r Run) Export(tb testing.TB, x event.Exporter) (spans int64) {
 		spans++
 	})
 	return spans
+}
+
+// AsSent returns the events with the times that their spans have on the network.
+func AsSent(events []event.Event) []event.Event {
+	events = slices.Clone(events)
+	for i := range events {
+		e := &events[i]
+		e.Start, e.End, e.Errors = e.Start/1000*1000, e.End/1000*1000+1, slices.Clone(e.Errors)
+		for j := range e.Errors {
+			e.Errors[j].Time -= e.Errors[j].Time % 1000
+		}
+	}
+	return events
 }

@@ -3,6 +3,7 @@
 package span
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -25,11 +26,15 @@ const (
 	overhead = 64
 )
 
-// Span is what an event's span carries beyond its ids and times.
+// Span is what an event's span carries beyond its ids.
 type Span struct {
-	Name   string
-	Attrs  []event.Attr
-	Events []Event
+	Name string
+	// Start and End are cut to microseconds, and End then gains a nanosecond.
+	// Jaeger warns of a span with no length. It also cuts starts and lengths
+	// separately, which would push children out of their parents.
+	Start, End int64
+	Attrs      []event.Attr
+	Events     []Event
 	// Failure is the message of the error status that a Failed span has.
 	Failure string
 	Failed  bool
@@ -50,6 +55,7 @@ type Event struct {
 func (s *Span) Fill(e *event.Event) {
 	all := e.AppendAttrs(s.Attrs[:0])
 	*s = Span{Name: clip(e.Name(), maxName), Attrs: all[:0], Events: s.Events[:0]}
+	s.Start, s.End = micros(e.Start), micros(e.End)+1
 	for _, a := range all {
 		if a.Str != "" {
 			a.Str = valid(a.Str)
@@ -69,7 +75,7 @@ func (s *Span) Fill(e *event.Event) {
 			size += overhead + len(attrs[i][1])
 		}
 		if s.fits(size) {
-			s.Events = append(s.Events, Event{name, x.Time, attrs})
+			s.Events = append(s.Events, Event{name, micros(cmp.Or(x.Time, e.End)), attrs})
 		} else {
 			s.DroppedEvents++
 		}
@@ -87,6 +93,8 @@ func (s *Span) fits(size int) bool {
 	s.Size += overhead + size
 	return true
 }
+
+func micros(unixNano int64) int64 { return unixNano - unixNano%1000 }
 
 func valid(s string) string {
 	if utf8.ValidString(s) {

@@ -135,18 +135,20 @@ func TestFleetOnOpenSearch(t *testing.T) {
 	cmd.Stderr = os.Stderr
 	out, err := cmd.Output()
 	must(t, err)
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", j.cmd.Process.Pid))
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", j.cmd.Process.Pid))
+	must(t, err)
 	t.Logf("analyze took %v, with %v of CPU and %d MB; Jaeger's peak was %s", time.Since(start).Round(time.Second),
 		(cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Round(100*time.Millisecond),
-		cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss>>10, regexp.MustCompile(`VmHWM:\s*(.*)`).ReplaceAll(regexp.MustCompile(`VmHWM.*`).Find(status), []byte("$1")))
+		cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss>>10, regexp.MustCompile(`VmHWM:\s*(.*)`).FindSubmatch(status)[1])
 
 	var r report.Report
 	must(t, json.Unmarshal(out, &r))
-	sameReport(t, r, analyze(t, dir, files...))
+	sameReport(t, &r, testenv.Analyze(t, dir, files...))
 	if sent < int64(*fleetSpans) || r.Summary.Instances != fleetSize || !r.Summary.Complete || len(r.Findings) != 1 {
 		t.Fatalf("%d spans gave %s", sent, out)
 	}
 	if f := r.Findings[0]; f.Culprit.Function != "rebuildIndex" || f.Instances != 1 || f.Turn.Instance != fmt.Sprint("worker-", faulty) {
 		t.Errorf("the finding is %+v", f)
 	}
+	j.checkNoWarnings(t, "/api/traces/"+r.Findings[0].TraceID)
 }

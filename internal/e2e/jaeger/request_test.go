@@ -17,12 +17,13 @@ import (
 
 	"github.com/looptrace/looptrace/exporters/sdk"
 	"github.com/looptrace/looptrace/instrument"
+	"github.com/looptrace/looptrace/internal/testenv"
 	"github.com/looptrace/looptrace/loop"
 )
 
 // serveRequest runs a service that handles one request, and returns its trace id.
 func serveRequest(t *testing.T, j *jaeger, service string, sampler sdktrace.Sampler, handle func(*loop.Loop, trace.Tracer)) string {
-	res, err := resource.New(t.Context(), resource.WithHost(), resource.WithAttributes(attribute.String("service.name", service)))
+	res, err := resource.New(t.Context(), resource.WithAttributes(attribute.String("service.name", service)))
 	must(t, err)
 	spans, err := otlptracehttp.New(t.Context(), otlptracehttp.WithEndpointURL(j.otlp["http"]+"/v1/traces"))
 	must(t, err)
@@ -82,11 +83,13 @@ func TestTasksJoinTheirRequestsTrace(t *testing.T) {
 		t.Errorf("the request's trace is %v, want %v", got, want)
 	}
 	for _, s := range spans {
-		if len(s.Warnings) > 0 {
+		// Jaeger says this of any span that outlives its parent.
+		outlived := strings.HasPrefix(s.OperationName, "eventloop.task") && len(s.Warnings) == 1 && strings.HasPrefix(s.Warnings[0], "clock skew")
+		if len(s.Warnings) > 0 && !outlived {
 			t.Errorf("%s: %s", s.OperationName, s.Warnings)
 		}
 	}
-	if r := analyze(t, t.TempDir(), "--jaeger", j.ui, "--service", "shop"); *r.Summary.Tasks != 3 || !r.Summary.Complete {
+	if r := testenv.Analyze(t, t.TempDir(), "--jaeger", j.ui, "--service", "shop"); *r.Summary.Tasks != 3 || !r.Summary.Complete {
 		t.Errorf("%d tasks in %+v", *r.Summary.Tasks, r)
 	}
 }
@@ -104,7 +107,7 @@ func TestUnsampledRequestHidesOnlyHealthyTurns(t *testing.T) {
 	if got, want := paths(j.uiSpans(t, "/api/traces?service=shop")), []string{"segment", "segment/stop", "segment/task"}; !slices.Equal(got, want) {
 		t.Errorf("the service has %v, want %v", got, want)
 	}
-	r := analyze(t, t.TempDir(), "--jaeger", j.ui, "--service", "shop")
+	r := testenv.Analyze(t, t.TempDir(), "--jaeger", j.ui, "--service", "shop")
 	if *r.Summary.Tasks != 2 || !r.Summary.Complete || len(r.Findings) != 1 || r.Findings[0].Check != "long-task" {
 		t.Errorf("%d tasks in %+v", *r.Summary.Tasks, r)
 	}

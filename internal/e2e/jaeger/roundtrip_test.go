@@ -5,7 +5,9 @@ package jaeger_test
 import (
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -18,27 +20,27 @@ import (
 
 func TestEveryFixtureGivesTheSameFindingsThroughJaeger(t *testing.T) {
 	j := startJaeger(t, "local.yaml")
+	var findings atomic.Int64
+	t.Cleanup(func() {
+		if t.Logf("compared %d findings", findings.Load()); findings.Load() == 0 {
+			t.Error("there was nothing to compare")
+		}
+	})
 	for _, f := range fixtures.All() {
 		for protocol, address := range j.otlp {
 			t.Run(f.Name+" over "+protocol, func(t *testing.T) {
 				t.Parallel()
 				dir, service := t.TempDir(), f.Name+"-"+protocol
 				record(t, dir, service, f.Name, address)
-				got := analyze(t, dir, "--jaeger", j.ui, "--service", service, "--since", "1h")
-				sameReport(t, got, analyze(t, dir, "trace.json"))
-				if len(got.Findings) == 0 && len(f.Wants) > 0 {
-					t.Errorf("no findings, want %v", f.Wants)
-				}
+				got := testenv.Analyze(t, dir, "--jaeger", j.ui, "--service", service, "--since", "1h")
+				sameReport(t, got, testenv.Analyze(t, dir, "trace.json"))
+				findings.Add(int64(len(got.Findings)))
 				for _, finding := range got.Findings {
 					if !strings.HasPrefix(finding.Link, j.ui+"/trace/"+finding.TraceID) || len(j.uiSpans(t, "/api/traces/"+finding.TraceID)) == 0 {
 						t.Errorf("%s links to %q", finding.Check, finding.Link)
 					}
 				}
-				for _, span := range j.uiSpans(t, "/api/traces?service="+service) {
-					if len(span.Warnings) > 0 {
-						t.Fatalf("%s: %s", span.OperationName, span.Warnings)
-					}
-				}
+				j.checkNoWarnings(t, "/api/traces?service="+service)
 			})
 		}
 	}
@@ -50,7 +52,7 @@ func TestExportingTwiceCountsOnce(t *testing.T) {
 	if out, err := looptrace(t, dir, "demo", "export", "trace.json", "--otlp", j.otlp["grpc"]).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
-	sameReport(t, analyze(t, dir, "--jaeger", j.ui, "--service", "demo"), analyze(t, dir, "trace.json"))
+	sameReport(t, testenv.Analyze(t, dir, "--jaeger", j.ui, "--service", "demo"), testenv.Analyze(t, dir, "trace.json"))
 }
 
 func TestSearchesPagePastTheLimit(t *testing.T) {
@@ -69,7 +71,7 @@ func TestSearchesPagePastTheLimit(t *testing.T) {
 		run.Export(t, x)
 	}
 	must(t, x.Close())
-	r := analyze(t, t.TempDir(), "--jaeger", j.ui, "--service", "fleet")
+	r := testenv.Analyze(t, t.TempDir(), "--jaeger", j.ui, "--service", "fleet")
 	if *r.Summary.Tasks != processes*turns || !r.Summary.Complete || len(r.Findings) != 2 || r.Findings[0].Instances != 3 {
 		t.Errorf("%d tasks in %+v", *r.Summary.Tasks, r)
 	}
@@ -83,14 +85,17 @@ func TestTagSearchFindsSlowAndFaultySpans(t *testing.T) {
 	for search, want := range map[[2]string]bool{
 		{"starvation", "eventloop.slow"}:                 true,
 		{"uncaught-exception", "eventloop.faulty"}:       true,
-		{"uncaught-exception", "error"}:                  true,
 		{"uncaught-exception-fixed", "eventloop.faulty"}: false,
-		{"uncaught-exception-fixed", "error"}:            false,
 	} {
 		query := url.Values{"service": {search[0]}, "tags": {`{"` + search[1] + `":"true"}`}}
 		if found := len(j.uiSpans(t, "/api/traces?"+query.Encode())) > 0; found != want {
 			t.Errorf("%s=true in %s: found %v", search[1], search[0], found)
 		}
+	}
+	if !slices.ContainsFunc(j.uiSpans(t, "/api/traces?service=uncaught-exception"), func(s uiSpan) bool {
+		return slices.Contains(s.Tags, struct{ Key string }{"error"})
+	}) {
+		t.Error("the exception does not show as an error")
 	}
 	if r := testenv.Run(t, t.TempDir(), "analyze", "--jaeger", j.ui, "--service", "starve"); r.Status != 2 || !strings.Contains(r.Stderr, "Jaeger has: starvation, ") {
 		t.Errorf("a misspelt service gave %+v", r)

@@ -109,6 +109,7 @@ type uiSpan struct {
 	SpanID, OperationName string
 	References            []struct{ SpanID string }
 	Warnings              []string
+	Tags                  []struct{ Key string }
 }
 
 // uiSpans returns the spans of all the traces that a path of the UI's API gives.
@@ -123,6 +124,15 @@ func (j *jaeger) uiSpans(t *testing.T, path string) (spans []uiSpan) {
 		spans = append(spans, trace.Spans...)
 	}
 	return spans
+}
+
+func (j *jaeger) checkNoWarnings(t *testing.T, path string) {
+	t.Helper()
+	for _, span := range j.uiSpans(t, path) {
+		if len(span.Warnings) > 0 {
+			t.Fatalf("%s: %s", span.OperationName, span.Warnings)
+		}
+	}
 }
 
 // looptrace returns a command that runs in dir, as a process of the service.
@@ -140,19 +150,10 @@ func record(t *testing.T, dir, service, fixture, url string) {
 	}
 }
 
-func analyze(t *testing.T, dir string, args ...string) (r report.Report) {
-	t.Helper()
-	result := testenv.Run(t, dir, append([]string{"analyze", "--format", "json"}, args...)...)
-	if err := json.Unmarshal([]byte(result.Stdout), &r); err != nil {
-		t.Fatalf("analyze %v: %+v", args, result)
-	}
-	return r
-}
-
 // sameReport compares each finding's check, place and count, and the totals.
-func sameReport(t *testing.T, got, want report.Report) {
+func sameReport(t *testing.T, got, want *report.Report) {
 	t.Helper()
-	gist := func(r report.Report) string {
+	gist := func(r *report.Report) string {
 		counts, _ := json.Marshal([]*int64{r.Summary.Tasks, r.Summary.Drains, r.Summary.Jobs, r.Summary.RejectionChecks})
 		lines := []string{fmt.Sprintf("counts %s, complete %v", counts, r.Summary.Complete)}
 		for _, f := range r.Findings {

@@ -19,7 +19,7 @@ var screenshot = flag.String("screenshot", "", "keep the picture of Jaeger's UI 
 func TestStarvationReadsWellInTheUI(t *testing.T) {
 	j, dir := startJaeger(t, "local.yaml"), t.TempDir()
 	record(t, dir, "shop", "starvation", j.otlp["http"])
-	r := analyze(t, dir, "--jaeger", j.ui, "--service", "shop")
+	r := testenv.Analyze(t, dir, "--jaeger", j.ui, "--service", "shop", "--long-task", "10ms")
 	if len(r.Findings) == 0 {
 		t.Fatal("no findings")
 	}
