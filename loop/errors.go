@@ -108,12 +108,15 @@ func (l *Loop) checkRejections() (reports []event.Error) {
 		r.info.Type, r.info.Message = strings.TrimPrefix(fmt.Sprintf("%T", r.err), "*"), r.err.Error()
 		reports = append(reports, r.info)
 	}
-	if len(unhandled) > 0 {
-		l.followUps = append(l.followUps, func() {
-			for _, r := range unhandled {
-				l.deliver(&RejectionError{r.err})
-			}
-		})
+	deliver := func() {
+		for _, r := range unhandled {
+			l.deliver(&RejectionError{r.err})
+		}
+	}
+	if l.onError != nil && len(unhandled) > 0 { // It may queue jobs.
+		l.followUps = append(l.followUps, deliver)
+	} else {
+		deliver()
 	}
 	return reports
 }

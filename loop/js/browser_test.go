@@ -48,6 +48,10 @@ func TestBrowserRules(t *testing.T) {
 			self.onunhandledrejection = e => { log('unhandled', e.reason); e.preventDefault(); };
 			addEventListener('rejectionhandled', e => log('handled', e.reason, e.promise === p));
 			const p = Promise.reject('x'); setTimeout(() => p.catch(log), 5);`},
+		{name: "rejectionhandled is queued as the handler is added", want: "before handled after", source: `
+			addEventListener('unhandledrejection', e => e.preventDefault()); addEventListener('rejectionhandled', () => log('handled'));
+			const p = Promise.reject('x');
+			setTimeout(() => { setTimeout(log, 0, 'before'); p.catch(() => {}); setTimeout(log, 0, 'after'); }, 5);`},
 		{name: "handled during its own event", want: "first x second", source: `
 			addEventListener('unhandledrejection', e => { log('first'); e.promise.catch(log); e.preventDefault(); });
 			addEventListener('unhandledrejection', () => log('second'));

@@ -10,6 +10,7 @@ import (
 	"github.com/looptrace/looptrace/instrument"
 	"github.com/looptrace/looptrace/instrument/event"
 	"github.com/looptrace/looptrace/loop/js"
+	"github.com/looptrace/looptrace/loop/js/goja"
 	"github.com/looptrace/looptrace/loop/js/quickjs"
 )
 
@@ -23,6 +24,7 @@ func runnerOf[V any, E js.Engine[V]](engine func() E) runner {
 
 var engines = map[string]runner{
 	"quickjs": runnerOf(quickjs.New),
+	"goja":    runnerOf(goja.New),
 }
 
 func onEachEngine(t *testing.T, test func(*testing.T, runner)) {

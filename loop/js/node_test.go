@@ -86,7 +86,8 @@ var nodeRules = []rule{
 		process.on('beforeExit', code => { log('before', code); if (more) setTimeout(log, 1, 'timer'); more = false; });`},
 	{name: "off", want: "1 b", source: `
 		const a = () => log('a'); process.on('exit', a).on('exit', () => log('b')).off('exit', a); log(process.listenerCount('exit'));`},
-	{name: "endless recursion is an error", want: "true", source: `try { (function f() { f(); })(); } catch (e) { log(e instanceof Error); }`},
+	{name: "endless recursion is an error", want: "true", source: `
+		process.on('uncaughtException', e => log(e instanceof Error)); (function f() { f(); })();`},
 	{name: "a script may replace a lazy global", want: "function 1", source: `log(typeof Headers); globalThis.Headers = 1; log(Headers);`},
 }
 

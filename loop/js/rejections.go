@@ -38,7 +38,11 @@ func (n *notices[V]) add(h *Host[V], x *notice[V]) {
 		n.open = map[noticeKey]*notice[V]{}
 	}
 	n.open[noticeKey{x.info.Promise, x.late}] = x
-	n.fresh = append(n.fresh, x)
+	if x.late && h.rules.reportInTask { // Its task is queued at once, not at the check.
+		h.announce([]*notice[V]{x})
+	} else {
+		n.fresh = append(n.fresh, x)
+	}
 }
 
 func (n *notices[V]) release(h *Host[V], x *notice[V]) {
@@ -88,13 +92,18 @@ func (h callbacks[V]) Checked() (int, []event.Error) {
 	}
 	list, reports := n.fresh, append(n.reports, own...)
 	n.fresh, n.reports = nil, nil
+	h.announce(list)
+	return len(own), reports
+}
+
+// announce arranges for the script to get the notices.
+func (h *Host[V]) announce(list []*notice[V]) {
 	notify := func() { h.env.notify(list) }
 	if h.rules.reportInTask {
 		h.loop.Schedule(&loop.Task{Source: event.SourceEvent, Detail: "promise rejection events", Work: hostWork(notify)})
 	} else {
 		h.loop.AfterCheck(notify)
 	}
-	return len(own), reports
 }
 
 // hostWork is a task that holds no queued values.

@@ -97,9 +97,7 @@
     if (Array.isArray(v) || v instanceof TypedArray) {
       return { head: name === 'Array' ? '' : title(`(${v.length})`), list: true, items: () => elements(v, show) };
     }
-    if (Object.prototype.toString.call(v) === '[object Arguments]') {
-      return { head: '[Arguments]', list: true, items: () => elements(v, show) };
-    }
+    if (Object.prototype.toString.call(v) === '[object Arguments]') return { head: '[Arguments]' };
     if (v instanceof Set) return { head: title(`(${v.size})`), items: () => elements([...v], show) };
     if (v instanceof Map) {
       const pair = (/** @type {any} */ p) => `${show(p[0])} => ${show(p[1])}`;
