@@ -90,8 +90,11 @@ func (p *Probe) Jobs() (n int, next *event.Place) {
 	return p.context.CountJobs(maxCounted), p.place(p.context.NextJob())
 }
 
-func (p *Probe) beginJob(s qjs.Site) {
-	d := &p.drains
+// jobObserver keeps the tap's methods out of the Probe's API.
+type jobObserver Probe
+
+func (o *jobObserver) BeginJob(s qjs.Site) {
+	p, d := (*Probe)(o), &o.drains
 	if p.context.Running() && !d.recorded {
 		p.nested(1 + p.context.CountJobs(maxCounted))
 	}
@@ -102,8 +105,8 @@ func (p *Probe) beginJob(s qjs.Site) {
 	p.loop.Job(d.job)
 }
 
-func (p *Probe) endJob() {
-	d := &p.drains
+func (o *jobObserver) EndJob() {
+	p, d := (*Probe)(o), &o.drains
 	p.Returned(d.job)
 	d.job, d.recorded = nil, true
 	if d.running--; d.running > 0 {

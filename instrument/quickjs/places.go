@@ -32,6 +32,8 @@ type site struct {
 	key   uintptr
 	place *event.Place
 	owner qjs.Value
+	// inLoop is where the function is if it spins after this site. It is found on demand.
+	inLoop *event.Place
 }
 
 // MapSource gives the text of a script, so that its places follow its source
@@ -81,6 +83,18 @@ func (p *Probe) place(s qjs.Site) *event.Place {
 	return recent.place
 }
 
+func (p *Probe) placeInLoop(s qjs.Site) *event.Place {
+	if at := p.places.sites[s.Key()].inLoop; at != nil {
+		return at
+	}
+	at := p.place(s.InLoop())
+	if known, ok := p.places.sites[s.Key()]; ok {
+		known.inLoop = at
+		p.places.sites[s.Key()] = known
+	}
+	return at
+}
+
 func (p *Probe) intern(s qjs.Site) site {
 	c := &p.places
 	if len(c.sites) >= maxSites {
@@ -102,7 +116,7 @@ func (p *Probe) intern(s qjs.Site) site {
 	if c.byValue[place] == nil {
 		c.byValue[place] = &place
 	}
-	c.sites[s.Key()] = site{s.Key(), c.byValue[place], s.Owner().Dup()}
+	c.sites[s.Key()] = site{key: s.Key(), place: c.byValue[place], owner: s.Owner().Dup()}
 	return c.sites[s.Key()]
 }
 

@@ -63,7 +63,7 @@ func Attach(rec *instrument.Recorder, tls *libc.TLS, ctx uintptr, opts instrumen
 	opts.Engine, opts.Sees, opts.Watch = cmp.Or(opts.Engine, "quickjs"), opts.Sees|sees, p.sampler.nudge
 	p.loop = rec.NewLoop(opts)
 	p.ledger = p.loop.NewLedger(heap{p})
-	p.drains.tap = p.context.TapJobs(p.beginJob, p.endJob)
+	p.drains.tap = p.context.TapJobs((*jobObserver)(p))
 	p.undo = append(p.undo, p.drains.tap.Close, p.context.OnPoll(p.poll), p.context.WrapNative(p.wrapNative))
 	return p, nil
 }
@@ -150,7 +150,7 @@ func (p *Probe) Compiled(took time.Duration) {
 func (p *Probe) Collected(took time.Duration) {
 	p.loop.Excuse(0, took)
 	if p.loop.SampleDue() {
-		p.sample(&collector, p.drains.job)
+		p.loop.Sample(p.sampledStack(&collector, p.drains.job))
 	}
 }
 

@@ -27,17 +27,32 @@ type sampler struct {
 	nudged atomic.Bool
 	// untimed counts down to the next timed call, by a hash of the function.
 	untimed [512]uint8
+	spin    qjs.Spin
 	stack   []*event.Place
 }
 
 func (s *sampler) nudge(instrument.Turn) { s.nudged.Store(true) }
 
 func (p *Probe) poll() {
-	if p.loop.SampleDue() {
-		p.sample(nil, p.drains.job)
+	spinning := p.sampler.spin.Poll(p.context)
+	if !p.loop.SampleDue() {
+		return
+	}
+	stack := p.sampledStack(nil, p.drains.job)
+	if spinning {
+		for s := range p.context.Stack() {
+			stack[0] = p.placeInLoop(s)
+			break
+		}
+	}
+	if len(stack) > 0 {
+		p.loop.Sample(stack)
 	}
 }
 
+// wrapNative must not be inlined, or nothing would be inlined into its closure.
+//
+//go:noinline
 func (p *Probe) wrapNative(next qjs.NativeCall) qjs.NativeCall {
 	return func(tls *libc.TLS, ctx uintptr, fn, this qjs.Value, argc int32, argv uintptr, flags int32) qjs.Value {
 		p.drains.mayNest()
@@ -67,7 +82,7 @@ func (p *Probe) nativeReturned(fn qjs.Value, start time.Duration, untimed *uint8
 	p.sampler.nudged.Store(false)
 	if p.loop.SampleDue() {
 		*untimed = 0
-		p.sample(p.place(qjs.SiteOf(fn)), nil)
+		p.loop.Sample(p.sampledStack(p.place(qjs.SiteOf(fn)), nil))
 	}
 }
 
@@ -76,16 +91,20 @@ func (p *Probe) nativeReturned(fn qjs.Value, start time.Duration, untimed *uint8
 // huge numbers, the time goes to it and not to what runs next. at may be nil.
 func (p *Probe) Returned(at *event.Place) {
 	if p.sampler.nudged.Load() {
-		p.sampler.nudged.Store(false)
-		if at != nil && p.loop.SampleDue() {
-			p.sample(nil, at)
-		}
+		p.sampleReturned(at)
 	}
 }
 
-// sample records the running stack under leaf. If there is none, as when a
-// function is just being entered, it records instead. Either may be nil.
-func (p *Probe) sample(leaf, instead *event.Place) {
+func (p *Probe) sampleReturned(at *event.Place) {
+	p.sampler.nudged.Store(false)
+	if at != nil && p.loop.SampleDue() {
+		p.loop.Sample(p.sampledStack(nil, at))
+	}
+}
+
+// sampledStack returns the running stack under leaf. If there is none, as when
+// a function is just being entered, it uses instead. Either may be nil.
+func (p *Probe) sampledStack(leaf, instead *event.Place) []*event.Place {
 	stack := p.sampler.stack[:0]
 	if leaf != nil {
 		stack = append(stack, leaf)
@@ -95,7 +114,6 @@ func (p *Probe) sample(leaf, instead *event.Place) {
 	} else if instead != nil {
 		stack = append(stack, instead)
 	}
-	if p.sampler.stack = stack; len(stack) > 0 {
-		p.loop.Sample(stack)
-	}
+	p.sampler.stack = stack
+	return stack
 }

@@ -95,14 +95,23 @@ type JobTap struct {
 	theirs uintptr
 }
 
-// TapJobs returns a tap that calls before and after around each job.
-func (c *Context) TapJobs(before func(Site), after func()) *JobTap {
+// JobObserver is told of the jobs that a [JobTap] sees.
+type JobObserver interface {
+	BeginJob(Site)
+	EndJob()
+}
+
+// TapJobs returns a tap. It must not be inlined, or nothing would be inlined
+// into its closure, which is on the path of every job.
+//
+//go:noinline
+func (c *Context) TapJobs(o JobObserver) *JobTap {
 	t := &JobTap{first: &c.runtime().Fjob_list.Fnext, end: c.queue()}
 	t.ours = c.pointerTo(func(tls *libc.TLS, ctx uintptr, argc int32, argv uintptr) lib.TJSValue {
 		run := funcAt[jobFunc](t.theirs)
-		before(jobSite(valuesAt(argv, int(argc))))
+		o.BeginJob(jobSite(argv, argc))
 		result := run(tls, ctx, argc, argv)
-		after()
+		o.EndJob()
 		t.Arm()
 		return result
 	})

@@ -29,19 +29,19 @@ func (c *Context) NextJob() Site {
 		return Site{}
 	}
 	job := c.runtime().Fjob_list.Fnext
-	return jobSite(valuesAt(job+unsafe.Sizeof(lib.TJSJobEntry{}), int(at[lib.TJSJobEntry](job).Fargc)))
+	return jobSite(job+unsafe.Sizeof(lib.TJSJobEntry{}), at[lib.TJSJobEntry](job).Fargc)
 }
 
 // jobSite tells the engine's kinds of job apart by their arguments.
-func jobSite(args []Value) Site {
-	switch len(args) {
+func jobSite(argv uintptr, argc int32) Site {
+	switch argc {
 	case 5, // A reaction: resolve, reject, handler, whether rejected, value.
 		3: // A thenable's adoption: promise, thenable, its then.
-		return SiteOf(args[2])
+		return SiteOf(at[[3]Value](argv)[2])
 	case 0:
 		return Site{}
 	}
-	return SiteOf(args[0]) // A microtask, or a FinalizationRegistry's callback.
+	return SiteOf(*at[Value](argv)) // A microtask, or a FinalizationRegistry's callback.
 }
 
 // RunJob runs the first queued job. If it threw, see [Context.Catch].

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"modernc.org/libc"
+	lib "modernc.org/libquickjs"
 	"modernc.org/quickjs"
 )
 
@@ -166,6 +167,15 @@ func TestUnwatchFreesTheShell(t *testing.T) {
 	}
 }
 
+type jobLog struct {
+	context *Context
+	began   []string
+	ended   int
+}
+
+func (l *jobLog) BeginJob(s Site) { l.began = append(l.began, describe(l.context, s)) }
+func (l *jobLog) EndJob()         { l.ended++ }
+
 func TestLayoutOfJobs(t *testing.T) {
 	r := start(t, 0)
 	define(r, "queue", func(args []Value) { r.QueueJob(args[0]) })
@@ -186,9 +196,9 @@ Promise.resolve().finally(function last() {});`)
 	if n := r.CountJobs(100); n != 8 || r.CountJobs(3) != 3 {
 		t.Errorf("%d jobs are queued, want 8", n)
 	}
-	var peeked, tapped []string
-	ended := 0
-	tap := r.TapJobs(func(s Site) { tapped = append(tapped, describe(&r.Context, s)) }, func() { ended++ })
+	var peeked []string
+	log := &jobLog{context: &r.Context}
+	tap := r.TapJobs(log)
 	tap.Arm()
 	for range 9 {
 		peeked = append(peeked, describe(&r.Context, r.NextJob()))
@@ -199,8 +209,8 @@ Promise.resolve().finally(function last() {});`)
 		r.RunJob()
 	}
 	want := []string{"reaction:1", "work:3", "thenable:7", "microtask:8", "-", "generator:11", "abs go=false", "last:14", "work:4"}
-	if !slices.Equal(peeked, want) || !slices.Equal(tapped, want) || ended != len(want) {
-		t.Errorf("peeked %q\ntapped %q, %d ended\nwant   %q", peeked, tapped, ended, want)
+	if !slices.Equal(peeked, want) || !slices.Equal(log.began, want) || log.ended != len(want) {
+		t.Errorf("peeked %q\ntapped %q, %d ended\nwant   %q", peeked, log.began, log.ended, want)
 	}
 }
 
@@ -219,6 +229,55 @@ func TestLayoutOfStackAndLineTable(t *testing.T) {
 	want := []string{"probe go=true", "inner:302", "map go=false", ":303"}
 	if !slices.Equal(got, want) || column != 8 || r.Running() {
 		t.Errorf("got %q, column %d, want %q, column 8; the engine says:\n%s", got, column, want, engines)
+	}
+}
+
+func TestLayoutOfBytecode(t *testing.T) {
+	r := start(t, 0)
+	fn := eval(t, r, `(async function* (a, {b = 1.5, ...c}, ...d) {
+		class K extends Object { #p = 1; static m() {} get x() { return super.x } }
+		for (const k in a) try { yield* d } catch (e) { continue } finally { a?.b?.(...d) }
+		for await (const [x, y = 70000] of c) switch (x) { case 300: with (y) z = delete z; default: eval(/x/) }
+		do { a **= b ?? new K(typeof q, 1n, {[a]: 2, f() { return arguments }}) } while (a-- > -200);
+	})`)
+	b := at[lib.TJSFunctionBytecode](SiteOf(fn).code)
+	starts, targets, end := map[int]bool{}, []int{}, 0
+	for offset, op := range instructions(b) {
+		if starts[offset], end = true, offset+len(op); jump(op) != 0 {
+			targets = append(targets, offset+1+jump(op))
+		}
+	}
+	if len(opcodeSizes) != lib.EOP_COUNT || end != int(b.Fbyte_code_len) || len(targets) < 10 ||
+		slices.ContainsFunc(targets, func(offset int) bool { return !starts[offset] }) {
+		t.Errorf("the code does not decode: it ends at %d of %d, with jumps to %v", end, b.Fbyte_code_len, targets)
+	}
+}
+
+func TestLoopWithNoCallsIsFound(t *testing.T) {
+	const loop = "for (let i = 0; i < 9000; i++) s += i;\n"
+	for body, want := range map[string][]string{
+		"g();\n" + loop + "g()":                               {"f:3"},
+		"g();\nwhile (s < 9000) {\n s++\n}":                   {"f:4"},
+		"for (let j = 0; j < 3; j++)\n" + loop:                {"f:2"},
+		"g();\n" + loop + "g();\n" + loop:                     {"f:3", "f:5"},
+		"g();\n" + loop + loop:                                {"f:1"},
+		"for (let i = 0; i < 9000; i++)\n Math.abs(i);\n g()": {"f:3"},
+	} {
+		r := start(t, 0)
+		var spin Spin
+		var got []string
+		r.OnPoll(func() {
+			if spin.Poll(&r.Context) {
+				for s := range r.Stack() {
+					got = append(got, describe(&r.Context, s.InLoop()))
+					break
+				}
+			}
+		})
+		eval(t, r, "function g() {} function f(s) {\n"+body+"}\nf(0)")
+		if got = slices.Compact(got); !slices.Equal(got, want) {
+			t.Errorf("%q: got %q, want %q", body, got, want)
+		}
 	}
 }
 
