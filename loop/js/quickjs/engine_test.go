@@ -1,0 +1,182 @@
+package quickjs_test
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"testing/fstest"
+	"time"
+
+	"github.com/looptrace/looptrace/instrument"
+	"github.com/looptrace/looptrace/instrument/event"
+	"github.com/looptrace/looptrace/loop/js"
+	"github.com/looptrace/looptrace/loop/js/quickjs"
+)
+
+type eventLog []event.Event
+
+func (l *eventLog) Export(e *event.Event) error { *l = append(*l, *e); return nil }
+func (*eventLog) Flush() error                  { return nil }
+func (*eventLog) Close() error                  { return nil }
+
+type run struct {
+	name, source string
+	files        map[string]string
+	limit        int64
+	timeout      time.Duration
+	funcs        map[string]func()
+
+	js.Result
+	err    error
+	output string
+	events eventLog
+}
+
+func (r run) do(t *testing.T) run {
+	t.Helper()
+	files := fstest.MapFS{}
+	for name, text := range r.files {
+		files[name] = &fstest.MapFile{Data: []byte(text)}
+	}
+	var output strings.Builder
+	rec, engine := instrument.New(instrument.WithExporter(&r.events), instrument.WithProfiling()), quickjs.New()
+	host, err := js.New(engine, js.Options{Recorder: rec, Stdout: &output, Stderr: &output, FS: files, MemoryLimit: r.limit})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, f := range r.funcs {
+		if err := host.Define(name, func(quickjs.Value, []quickjs.Value) (quickjs.Value, error) { f(); return engine.Undefined(), nil }); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if r.name == "" {
+		r.name = "app.js"
+	}
+	if r.timeout == 0 {
+		r.timeout = time.Minute
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), r.timeout)
+	defer cancel()
+	r.Result, r.err = host.Run(ctx, js.Script{Name: r.name, Source: r.source})
+	if err := rec.Close(); err != nil {
+		t.Fatal(err)
+	}
+	r.output = output.String()
+	return r
+}
+
+func (r run) samples() (all []event.Sample) {
+	for _, e := range r.events {
+		all = append(all, e.Samples...)
+	}
+	return all
+}
+
+func TestEndlessScriptsStopAndAreNamed(t *testing.T) {
+	for _, source := range []string{
+		`setTimeout(function stuck() { for (;;) try { for (;;); } catch {} finally { console.log("finally") } })`,
+		`(function stuck() { Promise.resolve().then(stuck).catch(stuck) })()`,
+		`(async function stuck() { for (;;) try { await null } catch {} })()`,
+		`(function stuck() { for (;;) new Promise(function stuck() { for (;;); }).catch(() => console.log("caught")) })()`,
+		`(function stuck() { process.nextTick(stuck) })()`,
+		`(function stuck() { /(a+)+b/.test("a".repeat(60)) })()`,
+	} {
+		r := run{source: source, timeout: 200 * time.Millisecond}.do(t)
+		stack, _ := event.Heaviest(r.samples())
+		cut := slices.ContainsFunc(r.events, func(e event.Event) bool { return e.Kind == event.Task && e.Cut })
+		if r.Status != 124 || r.output != "" || !cut || stack.Culprit().Function != "stuck" {
+			t.Errorf("%s: status %d, cut %t, output %q, stack:\n%s", source, r.Status, cut, r.output, stack)
+		}
+	}
+}
+
+func TestEndlessRecursionIsAScriptError(t *testing.T) {
+	r := run{source: "function down() { down() }\ntry { down() } catch { console.log('caught') }\ndown()"}.do(t)
+	if r.Status != 1 || !strings.HasPrefix(r.output, "caught\n") || r.Uncaught.Stack.Culprit().Function != "down" {
+		t.Errorf("status %d, output %.300q", r.Status, r.output)
+	}
+}
+
+func TestRunawayAllocationStopsAtTheLimit(t *testing.T) {
+	for _, grow := range []string{`all.push({})`, `all.push(setTimeout(() => {}, 1e6))`, `all.push(Promise.reject(all.length))`, `all.push("x".repeat(1e8))`} {
+		r := run{source: `const all = []; for (;;) try { ` + grow + ` } catch {}`, limit: 8 << 20}.do(t)
+		if !errors.Is(r.err, js.ErrMemoryLimit) || !strings.Contains(r.err.Error(), "8 MiB") || r.Reason != event.ReasonLimit {
+			t.Errorf("%s: %s, %v", grow, r.Reason, r.err)
+		}
+	}
+}
+
+func TestLongRunsHoldNoMemory(t *testing.T) {
+	for _, source := range []string{
+		`let n = 0; (function again() { if (++n < 5000) process.nextTick(again, new ArrayBuffer(1e4)) })()`,
+		`let n = 0; (function again() { if (++n < 5000) setImmediate(again, new ArrayBuffer(1e4)) })()`,
+		`process.on("unhandledRejection", () => {}); let n = 0; (function again() { Promise.reject(new ArrayBuffer(1e4)); if (++n < 5000) setImmediate(again) })()`,
+		`process.on("uncaughtException", () => {}); let n = 0; (function again() { if (++n < 5000) queueMicrotask(again); throw new ArrayBuffer(1e4) })()`,
+	} {
+		if r := (run{source: source, limit: 8 << 20}).do(t); r.err != nil || r.Status != 0 {
+			t.Errorf("%s: status %d, %v", source, r.Status, r.err)
+		}
+	}
+}
+
+func TestModules(t *testing.T) {
+	files := map[string]string{
+		"lib/a.js": `export { b } from "../b.mjs"; export const meta = import.meta`, "b.mjs": `export const b = await 2`,
+		"data.json": "{\"text\": \"`${x}\\\\\"}", "throws.js": `throw new Error("in import")`,
+	}
+	for source, want := range map[string]string{
+		`console.log(0); import { b, meta } from "./lib/a.js"; console.log(b, meta.main, meta.url.endsWith("/lib/a.js"))`: "0\n2 false true\n",
+		`console.log(await 1, this)`: "1 undefined\n",
+		`import data from "./data.json" with { type: "json" }; console.log(data.text)`: "`${x}\\\n",
+		`import("./b.mjs").then(m => console.log(m.b)); with ({}) {}`:                  "2\n",
+		`import("./throws.js").catch(e => console.log(e.message))`:                     "in import\n",
+	} {
+		if r := (run{source: source, files: files}).do(t); r.output != want || r.Status != 0 {
+			t.Errorf("%s: status %d, output %q", source, r.Status, r.output)
+		}
+	}
+	r := run{source: `import "./throws.js"`, files: files}.do(t)
+	reports := 0
+	for _, e := range r.events {
+		reports += len(e.Errors)
+	}
+	if r.Status != 1 || reports != 1 || r.Uncaught.Stack.Culprit().File != "throws.js" {
+		t.Errorf("a failed import gave status %d and %d reports: %s", r.Status, reports, r.output)
+	}
+}
+
+func TestSyntaxErrorNamesFileLineAndColumn(t *testing.T) {
+	files := map[string]string{"ok (1).js": "", "bad (1).js": "\n\nexport let = 1"}
+	for source, want := range map[string]event.Place{
+		"let a;\n  let 1":                   {File: "app.js", Line: 2, Column: 7},
+		"with ({}) {}\n  let 1;;\n var 1":   {File: "app.js", Line: 2, Column: 7},
+		"import './ok (1).js';\n    var 1;": {File: "app.js", Line: 2, Column: 9},
+		"import './bad (1).js'":             {File: "bad (1).js", Line: 3, Column: 12},
+	} {
+		if r := (run{source: source, files: files}).do(t); r.Uncaught == nil || r.Uncaught.Type != "SyntaxError" || r.Uncaught.Stack[0] != want {
+			t.Errorf("%q: got %+v, want %+v", source, r.Uncaught, want)
+		}
+	}
+}
+
+func TestPanicInAGoFunctionIsAnException(t *testing.T) {
+	r := run{source: `try { boom() } catch (e) { console.log(e.message) }`, funcs: map[string]func(){"boom": func() { panic("oh") }}}.do(t)
+	if r.output != "panic: oh\n" {
+		t.Errorf("got %q", r.output)
+	}
+}
+
+func TestPlacesFollowSourceMaps(t *testing.T) {
+	const bundle = "../../../internal/sourcemap/testdata/dist/app.js"
+	source, err := os.ReadFile(bundle)
+	if err != nil {
+		t.Fatal(err)
+	}
+	stack, _ := event.Heaviest(run{name: bundle, source: string(source)}.do(t).samples())
+	if at := stack.Culprit(); at.Function != "scanRows" || !strings.HasSuffix(at.File, "search.ts") {
+		t.Errorf("the heaviest stack is:\n%s", stack)
+	}
+}
