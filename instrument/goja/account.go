@@ -25,8 +25,9 @@ const (
 type account struct {
 	claims     [claimKinds][]event.Sample
 	owed, paid time.Duration
-	// profiled is the time that the profiler saw well, up to the tick paidUpTo.
-	profiled time.Duration
+	// rough is the part of paid that only stands in for the profiler.
+	rough time.Duration
+	// The profiler has explained the ticks up to paidUpTo.
 	paidUpTo int64
 
 	stoppedAt      event.Stack
@@ -80,7 +81,7 @@ func (a *account) read(r reading, ticks int64) {
 		scale(r.samples, min(covered, r.length))
 		shareCalls(calls, r.samples)
 		scale(r.samples, max(covered-total(calls), 0))
-		a.profiled, a.paidUpTo = a.profiled+covered, ticks
+		a.paidUpTo = ticks
 	} else {
 		shareCalls(calls, r.samples)
 		if a.why = r.why; a.why == "" && r.length >= 2*tickEvery {
@@ -139,6 +140,10 @@ func (a *account) pay(last bool) (samples []event.Sample) {
 			if s.Time > 0 {
 				samples = append(samples, s)
 				a.owed, a.paid = a.owed-s.Time, a.paid+s.Time
+				// Of jobs too short to profile, the function is all there is to know.
+				if claimKind(kind) >= byClock && !(s.InDrain && a.why == whyCostly) {
+					a.rough += s.Time
+				}
 			}
 		}
 		a.claims[kind] = nil

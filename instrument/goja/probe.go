@@ -148,6 +148,14 @@ func (p *Probe) Caller() *event.Place {
 // Stack returns the frames that are running.
 func (p *Probe) Stack() event.Stack { return p.places.stack() }
 
+// Depth returns how many frames are running, or 0 if it cannot tell.
+func (p *Probe) Depth() int {
+	if p.places.peek == nil {
+		return 0
+	}
+	return p.places.peek.frames()
+}
+
 // Queued returns the length of the job queue, outside a drain.
 func (p *Probe) Queued() int { return p.places.peek.queued() }
 

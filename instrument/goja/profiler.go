@@ -70,6 +70,7 @@ type borrower struct {
 	reserved int
 	count    int64
 	opened   time.Time
+	closed   chan struct{}
 	// Until patience has run out, the window stays open whatever it costs.
 	patience time.Time
 	output   *output
@@ -120,9 +121,9 @@ func (b *borrower) join(s *sampler, turn instrument.Turn, age time.Duration) {
 			return
 		}
 		b.count++
-		b.opened = now
+		b.opened, b.closed = now, make(chan struct{})
 		b.window.Store(b.count)
-		go b.guard(b.count)
+		go b.guard(b.count, b.closed)
 	}
 	if !s.enter(turn) {
 		return
@@ -167,12 +168,16 @@ func (b *borrower) passBy(s *sampler) {
 }
 
 // guard closes a window when it is due, or as soon as it costs too much.
-func (b *borrower) guard(window int64) {
+func (b *borrower) guard(window int64, closed <-chan struct{}) {
 	var meter entryMeter
 	meter.read()
 	looked, nextLook := time.Now(), time.Now().Add(tickEvery)
 	for pause := time.Millisecond; ; pause = min(2*pause, tickEvery/2) {
-		time.Sleep(pause)
+		select {
+		case <-closed:
+			return
+		case <-time.After(pause):
+		}
 		entries, since := meter.read()
 		now := time.Now()
 		var in event.Place
@@ -218,6 +223,7 @@ func (b *borrower) close(why string) {
 	b.output.refuse = len(b.members) == 0 || now.Sub(b.opened) < tickEvery
 	taken := stopProfile(b.output)
 	b.window.Store(0)
+	close(b.closed)
 	b.passMu.Lock()
 	passers := b.passers
 	b.passers = nil

@@ -187,8 +187,12 @@ func (s *sampler) deliver(last bool) {
 	samples := a.pay(last)
 	s.explained = s.explained || len(samples) > 0
 	var note string
-	if s.turn != 0 && !a.noted && a.paid+a.owed >= worthANote && a.why != "" && a.profiled < (a.paid+a.owed)/2 {
+	length := a.paid + a.owed
+	switch poor := a.rough+a.owed > length/2; {
+	case poor && !a.noted && a.why != "" && (last && length >= worthANote || length >= firstReading):
 		note, a.noted = a.why, true
+	case !poor && a.noted: // A note can be replaced, and not withdrawn.
+		note, a.noted = "part of the turn's stack was found only after its first stall", false
 	}
 	if len(samples) > 0 || note != "" {
 		s.loop.AddSamples(s.turn, samples, note)

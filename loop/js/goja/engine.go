@@ -1,7 +1,7 @@
 // Package goja runs the scripts of package js on the goja engine.
 //
-// goja has no modules, async generators or WeakRef, and a script cannot catch
-// its own stack overflow. In return its values are Go's, and an embedder gets
+// goja has no modules, async generators or WeakRef, and a promise job cannot
+// catch its own stack overflow. In return its values are Go's, and an embedder gets
 // the runtime itself from [Engine.Runtime].
 package goja
 
@@ -19,9 +19,6 @@ import (
 	gojatrace "github.com/looptrace/looptrace/instrument/goja"
 	"github.com/looptrace/looptrace/loop/js"
 )
-
-// maxCallDepth is where recursion counts as endless. It is about Node's.
-const maxCallDepth = 10_000
 
 // entryName is a global constant, so no property of the global object shows it.
 const entryName = "__looptraceEnter"
@@ -90,7 +87,7 @@ func (e *Engine) Start(host js.Callbacks[goja.Value], c js.Config) (*instrument.
 		}
 		return nil
 	}).ToObject(e.vm)
-	_ = enter.Delete("name") // Stacks leave out a Go function that has none.
+	e.guardOverflow(enter)
 	_ = e.vm.Set(entryName+"Once", enter)
 	if _, err := e.vm.RunScript(name, fmt.Sprintf("const %[1]s = %[1]sOnce; delete this.%[1]sOnce", entryName)); err != nil && e.err() == nil {
 		e.trace.Stop(event.ReasonError)

@@ -53,7 +53,7 @@ func (e *Engine) compile(s js.Script) (*goja.Program, error) {
 	return goja.CompileAST(tree, false)
 }
 
-const useQuickJS = ": use the QuickJS engine (--engine quickjs)"
+const useQuickJS = ": use --engine quickjs"
 
 // lacks lists the syntax that goja is known to lack. Each pattern matches the
 // line at which goja gives up.
@@ -84,7 +84,7 @@ func (e *Engine) explain(s js.Script, err error) error {
 			}
 		}
 	}
-	return e.syntaxError(at, message+"; "+hint+useQuickJS)
+	return e.syntaxError(at, message+" ("+hint+useQuickJS+")")
 }
 
 func (e *Engine) syntaxError(at event.Place, message string) error {
