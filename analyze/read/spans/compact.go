@@ -3,6 +3,7 @@ package spans
 import (
 	"bytes"
 	"encoding/hex"
+	"slices"
 
 	"github.com/looptrace/looptrace/instrument/event"
 )
@@ -22,6 +23,11 @@ type compact struct {
 	traceID event.TraceID
 	strings memo[literal]
 	names   memo[name]
+	frames  memo[event.Place]
+
+	stack   []event.Place
+	samples []event.Sample
+	tallies []event.Tally
 }
 
 // literal is a JSON string as it is written after its opening quote, and its value.
@@ -83,9 +89,11 @@ func (d *decoder) compactMember(text []byte) []byte {
 	case 'n':
 		return d.compactName(after(text, `name":"`))
 	case 'k':
-		return smallNumber(after(text, `kind":`))
+		_, rest := number(after(text, `kind":`))
+		return rest
 	case 'f':
-		return smallNumber(after(text, `flags":`))
+		_, rest := number(after(text, `flags":`))
+		return rest
 	case 'e':
 		return quotedInt(&e.End, after(text, `endTimeUnixNano":"`))
 	case 'a':
@@ -115,11 +123,12 @@ func (d *decoder) skipList(text []byte) []byte {
 	return text[len(raw):]
 }
 
-func smallNumber(text []byte) []byte {
-	if _, n := digits(text); n == 1 || n > 1 && text[0] != '0' {
-		return text[n:]
+// number reads a whole number that is not negative.
+func number(text []byte) (int64, []byte) {
+	if value, n := digits(text); n == 1 || n > 1 && text[0] != '0' {
+		return value, text[n:]
 	}
-	return nil
+	return 0, nil
 }
 
 func quotedInt(dst *int64, text []byte) []byte {
@@ -181,19 +190,21 @@ func stringEnd(text []byte) (n int) {
 // literal returns the string that is open at the start of text.
 func (d *decoder) literal(text []byte) (l literal, ok bool) {
 	text = text[:stringEnd(text)]
-	if l, ok = d.compact.strings.get(text); ok {
-		return l, true
+	if l, ok = d.compact.strings.get(text); !ok {
+		if l, ok = d.decodeLiteral(text); ok {
+			d.compact.strings.put(l.text, l)
+		}
 	}
-	value, err := d.parse(append([]byte{'"'}, text...)).StrBytes()
-	if err != nil {
-		return l, false
+	return l, ok
+}
+
+func (d *decoder) decodeLiteral(text []byte) (literal, bool) {
+	written := string(text)
+	if written != "" && !slices.ContainsFunc(text, func(b byte) bool { return b < ' ' || b == '\\' }) {
+		return literal{written, written[:len(written)-1]}, true
 	}
-	l.text = string(text)
-	if l.value = l.text[:len(text)-1]; l.value != string(value) {
-		l.value = string(value)
-	}
-	d.compact.strings.put(l.text, l)
-	return l, true
+	value, err := d.parse(append([]byte{'"'}, text...)).Str()
+	return literal{written, value}, err == nil
 }
 
 func (d *decoder) compactName(text []byte) []byte {
@@ -202,7 +213,7 @@ func (d *decoder) compactName(text []byte) []byte {
 		d.e.Kind, d.label = n.kind, n.label
 		return text[end:]
 	}
-	l, ok := d.literal(text)
+	l, ok := d.decodeLiteral(text[:end])
 	if !ok {
 		return nil
 	}
@@ -246,6 +257,11 @@ func (d *decoder) compactValue(key event.Key, text []byte) []byte {
 		d.e.SetInt(key, 1)
 		return after(text, "true")
 	default:
+		if len(text) > 0 && text[0] == '[' {
+			if rest := d.compactRecord(key, text); rest != nil {
+				return rest
+			}
+		}
 		last := &d.compact.last[key]
 		if last.text == "" || after(text, last.text) == nil {
 			l, ok := d.literal(text)
@@ -254,7 +270,7 @@ func (d *decoder) compactValue(key event.Key, text []byte) []byte {
 			}
 			*last = l
 		}
-		d.fail(d.e.SetString(key, last.value))
+		d.setString(key, last.value)
 		return text[len(last.text):]
 	}
 }

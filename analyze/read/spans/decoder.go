@@ -10,6 +10,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/go-faster/jx"
 
@@ -114,12 +115,31 @@ func (d *decoder) setAttr(name, value []byte) {
 	case key != 0 && key.Type() == event.Int:
 		d.e.SetInt(key, d.integer(key.String(), value))
 	case key != 0:
-		d.fail(d.e.SetString(key, d.intern(value)))
+		d.setString(key, d.intern(value))
 	case string(name) == event.LoopIDKey:
 		d.loopID = d.intern(value)
 	case string(name) == event.LoopNameKey:
 		d.loopName = d.intern(value)
 	}
+}
+
+func (d *decoder) setString(key event.Key, value string) {
+	if d.modest(value) {
+		d.fail(d.e.SetString(key, value))
+	}
+}
+
+// modest refuses a list, as attributes hold them in JSON, whose items would
+// take far more memory than their text.
+func (d *decoder) modest(value string) bool {
+	const maxRecords, perRecord = 250_000, 4
+	if len(value) < maxRecords || value[0] != '[' && value[0] > ' ' {
+		return true
+	}
+	if strings.Count(value, "{") > maxRecords || strings.Count(value, ",") > perRecord*maxRecords {
+		d.fail(fmt.Errorf("%w: more than %d frames or records in one attribute", input.ErrLimit, maxRecords))
+	}
+	return d.fault == nil
 }
 
 // digits returns the number that text begins with, and its length. The length
@@ -176,6 +196,11 @@ func (d *decoder) addEvent(x spanEvent) {
 	if len(d.events) == maxItems || len(x.attrs) > maxItems {
 		d.fail(errItems)
 		return
+	}
+	for _, value := range x.attrs {
+		if !d.modest(value) {
+			return
+		}
 	}
 	d.events = append(d.events, x)
 }
@@ -254,8 +279,12 @@ func (m *memo[T]) put(text string, v T) {
 	if len(text) > longest {
 		return
 	}
-	if m.size += len(text) + overhead; m.values == nil || m.size > budget {
-		m.values, m.size = map[string]T{}, 0
+	if m.size += len(text) + overhead; m.size > budget {
+		m.size = 0
+		clear(m.values)
+	}
+	if m.values == nil {
+		m.values = map[string]T{}
 	}
 	m.values[text] = v
 }

@@ -47,7 +47,10 @@ func testEvents(n, rarely int) []event.Event {
 		case 0:
 			e.Kind, e.Jobs, e.LongestJob, e.LongestAt = event.Drain, 2, 700, at
 		case 1:
-			e.Kind = event.RejectionCheck
+			if e.Kind = event.RejectionCheck; random.IntN(rarely) == 0 {
+				braces := event.Stack{{Function: "a}b"}}
+				e.Kind, e.Samples = event.Samples, []event.Sample{{Stack: places, Time: 5}, {Stack: places[1:], InDrain: true}, {Stack: braces}}[:2+i%2]
+			}
 		default:
 			e.Kind, e.Source, e.Callback, e.ScheduledAt = event.Task, event.SourceTimer, at, places[0]
 			e.HasWait, e.Wait, e.Drains, e.Jobs = true, time.Duration(random.Int64N(3)-1), 1, 2
