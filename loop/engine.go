@@ -92,6 +92,9 @@ func (d Driver) Spin() { d.spin() }
 // Alive reports whether the loop has work and has not been stopped.
 func (d Driver) Alive() bool { return d.alive() }
 
+// Fail stops the loop at a limit, and has Drive return err.
+func (d Driver) Fail(err error) { d.fail(err) }
+
 // Stopping reports whether [Loop.Stop] has been called.
 func (d Driver) Stopping() bool { return d.stopped() }
 

@@ -144,7 +144,7 @@ func (l *Loop) reason() event.Reason {
 	return ""
 }
 
-// fail stops the loop because its engine cannot go on.
+// fail stops the loop because it has reached a limit.
 func (l *Loop) fail(err error) {
 	if !l.stopped() {
 		l.errs = append(l.errs, err)

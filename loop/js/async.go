@@ -62,7 +62,9 @@ func (h *Host[V]) start(task *loop.Task, keep []V, work func(context.Context) er
 	for _, v := range keep {
 		held.add(v, entry)
 	}
+	h.charge(goroutineCost)
 	h.loop.Start(task, work, func(failure error) {
+		h.charge(-goroutineCost)
 		values, whole := held.load()
 		if !whole {
 			return

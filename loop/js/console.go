@@ -9,9 +9,6 @@ import (
 	"github.com/looptrace/looptrace/instrument/event"
 )
 
-// console is the state of console.group.
-type console struct{ depth int }
-
 func (h *Host[V]) installConsole(console *object[V]) {
 	for _, name := range []string{"log", "info", "debug"} {
 		console.define(name, h.printer(h.opts.Stdout))
@@ -29,7 +26,7 @@ func (h *Host[V]) printer(w io.Writer) Func[V] {
 		if err != nil {
 			return h.done(err)
 		}
-		if indent := strings.Repeat("  ", h.console.depth); indent != "" {
+		if indent := strings.Repeat("  ", h.groupDepth); indent != "" {
 			text = indent + strings.ReplaceAll(text, "\n", "\n"+indent)
 		}
 		_, _ = io.WriteString(w, text+"\n") // As in Node, the console ignores a failed write.
@@ -85,10 +82,10 @@ func (h *Host[V]) consoleLibrary() (V, error) {
 		host.define("log", h.printer(h.opts.Stdout))
 		host.define("error", h.printer(h.opts.Stderr))
 		host.define("now", h.now)
-		host.forward(h.inspectLibrary, "inspect")
+		host.forward(h.inspectLibrary, "inspect", "format")
 		host.define("indent", func(_ V, args []V) (V, error) {
 			steps, err := h.e.ToNumber(args[0])
-			h.console.depth = max(h.console.depth+int(steps), 0)
+			h.groupDepth = max(h.groupDepth+int(steps), 0)
 			return h.done(err)
 		})
 	})

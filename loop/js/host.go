@@ -33,8 +33,8 @@ type Options struct {
 	FS fs.FS
 	// HTTPClient sends the requests of fetch. If it is nil, fetch is refused.
 	HTTPClient *http.Client
-	// MemoryLimit is in bytes. 0 means [DefaultMemoryLimit], and a negative
-	// number no limit.
+	// MemoryLimit bounds the script's heap, and apart from that its queued
+	// work, in bytes. 0 means [DefaultMemoryLimit], and a negative number no limit.
 	MemoryLimit int64
 	// GCStress is as in [Config].
 	GCStress bool
@@ -70,7 +70,9 @@ type Host[V any] struct {
 	libraries map[string]V
 	timers    timers[V]
 	notices   notices[V]
-	console   console
+	// groupDepth counts the open calls of console.group.
+	groupDepth  int
+	queuedBytes int64
 	// jobsFirst holds the ticks back until the engine's jobs have run once.
 	jobsFirst bool
 	// awaiting is set while the main module's top-level await is unsettled.
@@ -91,6 +93,7 @@ func Run[V any](ctx context.Context, engine Engine[V], script Script, opts Optio
 // the engine and its recording until [Host.Run] returns.
 func New[V any](engine Engine[V], opts Options) (*Host[V], error) {
 	opts.Stdout, opts.Stderr = cmp.Or[io.Writer](opts.Stdout, os.Stdout), cmp.Or[io.Writer](opts.Stderr, os.Stderr)
+	opts.MemoryLimit = max(cmp.Or(opts.MemoryLimit, DefaultMemoryLimit), 0)
 	var err error
 	if opts.Semantics, err = ParseSemantics(string(cmp.Or(opts.Semantics, Node))); err != nil {
 		return nil, err
@@ -98,8 +101,7 @@ func New[V any](engine Engine[V], opts Options) (*Host[V], error) {
 	h := &Host[V]{e: engine, roots: engine, opts: opts, rules: rulesOf[opts.Semantics], libraries: map[string]V{}}
 	start := func(described instrument.LoopOptions) (*instrument.Loop, error) {
 		h.trace, err = engine.Start(callbacks[V]{h}, Config{
-			Recorder: opts.Recorder, Loop: described, GCStress: opts.GCStress,
-			MemoryLimit: max(cmp.Or(opts.MemoryLimit, DefaultMemoryLimit), 0),
+			Recorder: opts.Recorder, Loop: described, MemoryLimit: opts.MemoryLimit, GCStress: opts.GCStress,
 		})
 		return h.trace, err
 	}

@@ -1,6 +1,7 @@
 package js_test
 
 import (
+	"errors"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -81,6 +82,16 @@ func TestAnEndlessChainOfTicksNeedsNoMemory(t *testing.T) {
 	}
 }
 
+func TestQueuedWorkCountsAgainstTheMemoryLimit(t *testing.T) {
+	for _, queue := range []string{"setTimeout(f, 1e6)", "requestAnimationFrame(f)", "looptrace.sleep(1e6)"} {
+		script := js.Script{Name: "app.js", Source: "function f() {} for (;;) try { " + queue + " } catch {}"}
+		result, err := js.Run(t.Context(), quickjs.New(), script, js.Options{Semantics: js.Browser, MemoryLimit: 4 << 20})
+		if !errors.Is(err, js.ErrMemoryLimit) || result.Reason != event.ReasonLimit {
+			t.Errorf("%s gives %+v, %v", queue, result, err)
+		}
+	}
+}
+
 func TestScriptsAsUsersSaveThem(t *testing.T) {
 	const source = "#!/usr/bin/env node\r\nconsole.log('é', process.argv[2], process.env.KEY);\r\nthrow new Error('end');\r\n"
 	wide := []byte{0xff, 0xfe}
@@ -100,8 +111,10 @@ func TestScriptsAsUsersSaveThem(t *testing.T) {
 func TestErrorsSayWhatToDo(t *testing.T) {
 	onEachEngine(t, func(t *testing.T, run runner) {
 		for source, want := range map[string]string{
-			"const fs = require('fs')": "looptrace record -- node app.js",
-			"\nlet x = ;":              "app.js:2:9: Uncaught SyntaxError",
+			"const fs = require('fs')":          "looptrace record -- node app.js",
+			"throw setTimeout(() => {})":        "Uncaught Timeout {}",
+			"console.trace('a %d', 1); throw 0": "Trace: a 1\n    at ",
+			"\nlet x = ;":                       "app.js:2:9: Uncaught SyntaxError",
 		} {
 			if got := run.script(t, source, js.Options{}); got.Status != 1 || !strings.Contains(got.stderr, want) {
 				t.Errorf("%q gives %+v, want %q", source, got, want)

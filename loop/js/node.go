@@ -54,7 +54,7 @@ func (n *node[V]) install(global *object[V]) {
 	process.set("platform", e.String(strings.Replace(runtime.GOOS, "windows", "win32", 1)))
 	process.child("stdout").define("write", n.write(n.opts.Stdout))
 	process.child("stderr").define("write", n.write(n.opts.Stderr))
-	hrtime := &object[V]{n.Host, e.NewFunction("hrtime", n.hrtime), global.err}
+	hrtime := process.function("hrtime", n.hrtime)
 	hrtime.define("bigint", func(V, []V) (V, error) { return n.method(e.Global(), "BigInt", e.Number(float64(n.loop.Now()))) })
 	process.set("hrtime", hrtime.value)
 	env := process.child("env")
@@ -195,11 +195,11 @@ func (n *node[V]) exitNow(_ V, args []V) (V, error) {
 	return n.done(ErrInterrupted)
 }
 
-func (n *node[V]) uncaught(x *Exception[V]) { n.raise(x, "uncaughtException") }
+func (n *node[V]) uncaught(x *Exception[V]) { n.raise(x, x.Value, "uncaughtException") }
 
-// raise gives an error to the uncaughtException listeners. With none, it ends the script.
-func (n *node[V]) raise(x *Exception[V], origin string) {
-	heard, err := n.emit("uncaughtException", x.Value, n.e.String(origin))
+// raise gives thrown to the uncaughtException listeners. With none, x ends the script.
+func (n *node[V]) raise(x *Exception[V], thrown V, origin string) {
+	heard, err := n.emit("uncaughtException", thrown, n.e.String(origin))
 	if failure, ok := errors.AsType[*Exception[V]](err); ok {
 		x, n.result.Status = failure, statusHandlerFailed
 		x.Info.Kind = event.Uncaught
@@ -241,16 +241,26 @@ func (n *node[V]) tell(x *notice[V]) error {
 	if heard || err != nil {
 		return err
 	}
-	thrown := x.reason
-	if x.info.Type == "" {
-		thrown, err = n.newError("Error", fmt.Sprintf("The promise rejected with the reason %q.", x.info.Message))
-		if err != nil {
-			return err
-		}
-		wrapper := n.build(thrown)
-		wrapper.set("name", n.e.String("UnhandledPromiseRejection"))
-		wrapper.set("code", n.e.String("ERR_UNHANDLED_REJECTION"))
+	thrown, err := n.asError(x)
+	if err == nil {
+		n.raise(&Exception[V]{Value: x.reason, Info: x.info}, thrown, "unhandledRejection")
 	}
-	n.raise(&Exception[V]{Value: thrown, Info: x.info}, "unhandledRejection")
-	return nil
+	return err
+}
+
+// asError returns the reason of a rejection, or if it has no stack, an error that quotes it.
+func (n *node[V]) asError(x *notice[V]) (V, error) {
+	if n.e.KindOf(x.reason) == KindObject {
+		if stack, err := n.e.Get(x.reason, "stack"); err != nil || n.e.KindOf(stack) != KindUndefined {
+			return x.reason, err
+		}
+	}
+	v, err := n.newError("Error", fmt.Sprintf("The promise rejected with the reason %q.", x.info.Message))
+	if err != nil {
+		return v, err
+	}
+	wrapper := n.build(v)
+	wrapper.set("name", n.e.String("UnhandledPromiseRejection"))
+	wrapper.set("code", n.e.String("ERR_UNHANDLED_REJECTION"))
+	return v, *wrapper.err
 }

@@ -55,8 +55,8 @@ var nodeRules = []rule{
 		process.once('uncaughtException', e => log(e)); setImmediate(() => { throw 'second'; }); throw 1;`},
 	{name: "an unhandled rejection ends the script", status: 1, stderr: "TypeError: no", source: `
 		setTimeout(log, 1, 'timer'); Promise.reject(new TypeError('no'));`},
-	{name: "a rejection becomes an exception", want: "ERR_UNHANDLED_REJECTION unhandledRejection", source: `
-		process.on('uncaughtException', (e, origin) => log(e.code, origin)); Promise.reject(5);`},
+	{name: "a rejection becomes an exception", want: "ERR_UNHANDLED_REJECTION unhandledRejection undefined unhandledRejection", source: `
+		process.on('uncaughtException', (e, origin) => log(e.code, origin)); Promise.reject({}); Promise.reject(new Error());`},
 	{name: "a tick queued by a job handles in time", want: "x", source: `
 		const p = Promise.reject('x'); queueMicrotask(() => process.nextTick(() => p.catch(log)));`},
 	{name: "handled late", want: "unhandled x true caught handled true unhandled y false", source: `

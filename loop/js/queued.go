@@ -1,6 +1,26 @@
 package js
 
-import "github.com/looptrace/looptrace/instrument/event"
+import (
+	"fmt"
+
+	"github.com/looptrace/looptrace/instrument/event"
+)
+
+// What queued work costs in Go's heap, in round figures of bytes. An engine
+// with a heap of its own does not see it.
+const (
+	callCost      = 400
+	argumentCost  = 32
+	goroutineCost = 8 << 10
+)
+
+// charge counts the host's queues against the memory limit.
+func (h *Host[V]) charge(bytes int64) {
+	h.queuedBytes += bytes
+	if limit := h.opts.MemoryLimit; bytes > 0 && limit > 0 && h.queuedBytes > limit {
+		h.loop.Fail(fmt.Errorf("%w of %d MiB with the timers, ticks and requests that it queued", ErrMemoryLimit, limit>>20))
+	}
+}
 
 // queued is a value that one of the host's queues holds.
 type queued[V any] struct {
@@ -18,6 +38,7 @@ type call[V any] struct {
 func (c *call[V]) hold(h *Host[V], fn V, args []V, e Entry) {
 	e.Role = event.RoleCallback
 	*c = call[V]{h: h, fn: queued[V]{fn, h.e.Enqueue(fn, e, h.roots)}}
+	h.charge(callCost)
 	e.Role = event.RoleArgument
 	for _, v := range args {
 		c.add(v, e)
@@ -26,6 +47,7 @@ func (c *call[V]) hold(h *Host[V], fn V, args []V, e Entry) {
 
 func (c *call[V]) add(v V, e Entry) {
 	c.args = append(c.args, queued[V]{v, c.h.e.Enqueue(v, e, c.h.roots)})
+	c.h.charge(argumentCost)
 }
 
 // load returns the arguments, and whether the call still has all its values.
@@ -45,6 +67,7 @@ func (c *call[V]) Release() {
 	for _, a := range c.args {
 		c.h.e.Dequeue(a.value, a.ticket, c.h.roots)
 	}
+	c.h.charge(-callCost - argumentCost*int64(len(c.args)))
 	c.fn, c.args = queued[V]{}, nil
 }
 

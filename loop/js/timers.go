@@ -211,6 +211,9 @@ func (h *Host[V]) installTimerMethods(prototype *object[V]) {
 			return h.done(h.typeError("%s was called on something that is not a timer", name))
 		})
 	}
+	class := prototype.function("Timeout", func(V, []V) (V, error) { return h.done(h.typeError("use setTimeout")) })
+	class.set("prototype", prototype.value)
+	prototype.set("constructor", class.value)
 	method("ref", func(t *timer[V]) (V, error) { t.task.SetRef(true); return t.object, nil })
 	method("unref", func(t *timer[V]) (V, error) { t.task.SetRef(false); return t.object, nil })
 	method("close", func(t *timer[V]) (V, error) { t.clear(); return t.object, nil })

@@ -102,6 +102,11 @@ func (o *object[V]) child(name string) *object[V] {
 	return child
 }
 
+// function starts a new function that will have properties.
+func (o *object[V]) function(name string, f Func[V]) *object[V] {
+	return &object[V]{o.h, o.h.e.NewFunction(name, f), o.err}
+}
+
 func (o *object[V]) set(name string, v V) { *o.err = cmp.Or(*o.err, o.h.e.Set(o.value, name, v)) }
 
 func (o *object[V]) define(name string, f Func[V]) { o.set(name, o.h.e.NewFunction(name, f)) }

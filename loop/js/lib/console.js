@@ -1,6 +1,6 @@
 // The console's methods that do more than print their arguments.
 (/** @param {{log(...args: unknown[]): void, error(...args: unknown[]): void, indent(steps: number): void,
- *    inspect(v: unknown, options?: object): string, now(): number}} host */ function (host) {
+ *    inspect(v: unknown, options?: object): string, format(...args: unknown[]): string, now(): number}} host */ function (host) {
   'use strict';
   /** @type {Map<string, number>} */
   const counts = new Map();
@@ -48,8 +48,8 @@
     },
     /** @param {unknown[]} args */
     trace(...args) {
-      const message = args.map(v => typeof v === 'string' ? v : host.inspect(v)).join(' ');
-      host.error(Object.assign(new Error(message), { name: 'Trace' }));
+      const frames = host.inspect(new Error()).split('\n').slice(1);
+      host.error([args.length ? `Trace: ${host.format(...args)}` : 'Trace', ...frames].join('\n'));
     },
     count(label = 'default') {
       counts.set(label, (counts.get(label) || 0) + 1);
