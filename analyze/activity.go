@@ -29,7 +29,7 @@ func (a *activity) add(start, end int64, busy time.Duration) {
 		return
 	}
 	if !a.used {
-		a.first, a.last, a.used = start, end, true
+		a.first, a.last, a.used = start, start, true
 	}
 	for max(a.last, end)>>a.shift-min(a.first, start)>>a.shift >= bins {
 		a.widen()

@@ -41,7 +41,7 @@ var missingRoot = &Check{
 		}
 		f.Message = fmt.Sprintf("The host queued %s without a root for %s, and %s was freed while still queued", holder(&g.event), g.roles(), value(r))
 		if !r.FreedIn.IsZero() {
-			f.Message += ", during " + r.FreedIn.String()
+			f.Message += ", during " + report.Name(r.FreedIn)
 		}
 		if r.FreedInTask != 0 {
 			f.Message += fmt.Sprintf(" in turn %d", r.FreedInTask)
@@ -75,6 +75,9 @@ func (p *Pass) recordRoot(l *Loop, e *event.Event, h hit) *rootCounts {
 	h.place, h.variant = known(e.ScheduledAt, e.Callback), string(e.Root.Holder)
 	h.place.Column = 0
 	h.culprit, h.count = known(e.Callback, e.ScheduledAt), e.Root.Count
+	if e.Callback.Line == 0 && e.ScheduledAt.Line > 0 { // The host's own function has no line to show.
+		h.culprit = e.ScheduledAt
+	}
 	if e.Root.Role == event.RoleCallback {
 		h.harm++
 	}
@@ -88,7 +91,9 @@ func (p *Pass) recordRoot(l *Loop, e *event.Event, h hit) *rootCounts {
 func holder(e *event.Event) string {
 	kind := cmp.Or(string(e.Root.Holder), "task")
 	if e.Root.Holder == event.HolderReaction {
-		kind = "promise reaction"
+		if kind = "promise reaction"; e.Callback.Function != "" && !ownCode(e.Callback) {
+			return "the promise of " + e.Callback.Function
+		}
 	}
 	if e.Callback.Function == "" {
 		return "a " + kind

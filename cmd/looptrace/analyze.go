@@ -15,6 +15,7 @@ import (
 	"github.com/looptrace/looptrace/analyze/read"
 	"github.com/looptrace/looptrace/analyze/read/jaeger"
 	"github.com/looptrace/looptrace/analyze/report"
+	"github.com/looptrace/looptrace/analyze/report/html"
 	"github.com/looptrace/looptrace/fixtures"
 )
 
@@ -122,7 +123,7 @@ its job.`,
   looptrace analyze --jaeger http://localhost:16686 --service shop --since 1h`,
 		RunE: c.run,
 	}
-	c.register(cmd, "a finding of this severity or worse", "text", "json")
+	c.register(cmd, "a finding of this severity or worse", "text", "json", "html")
 	cmd.Flags().StringVar(&c.jaeger.URL, "jaeger", "", "the `URL` of Jaeger, to read from and to link findings to")
 	cmd.Flags().StringVar(&c.jaeger.Service, "service", "", "read the spans of the service with this `NAME` from Jaeger")
 	cmd.Flags().DurationVar(&c.since, "since", time.Hour, "how far back to read from Jaeger")
@@ -141,16 +142,25 @@ func (c *analyzeCommand) run(cmd *cobra.Command, files []string) error {
 		return errors.New("name a recording, as in 'looptrace analyze trace.json'")
 	case c.since <= 0:
 		return fmt.Errorf("--since must be above zero, not %s", c.since)
+	case c.format.value == "html" && c.output == "" && isTerminal(cmd.OutOrStdout()):
+		return errors.New("--format html writes a page: add -o report.html")
 	case c.jaeger.URL != "":
 		opts.Jaeger = c.jaeger.Address()
+	}
+	timeline := html.NewTimeline()
+	if c.format.value == "html" {
+		opts.Tap = timeline
 	}
 	r, err := c.analyze(cmd, analyze.New(opts), files)
 	if err != nil {
 		return err
 	}
 	return c.finish(cmd, func(w io.Writer) error {
-		if c.format.value == "json" {
+		switch c.format.value {
+		case "json":
 			return r.WriteJSON(w)
+		case "html":
+			return html.Write(w, r, timeline)
 		}
 		return r.WriteText(w, textOptions(w))
 	}, r.Fails)
