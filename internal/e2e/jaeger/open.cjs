@@ -7,7 +7,7 @@ async function main() {
   const [executablePath, link, path] = process.argv.slice(2);
   const browser = await chromium.launch({ executablePath });
   try {
-    const page = await browser.newPage({ viewport: { width: 1200, height: 860 } });
+    const page = await browser.newPage({ viewport: { width: 1200, height: 930 } });
     page.on('pageerror', (error) => { throw error; });
     // The UI asks another host for its icon font. The test does without.
     await page.route((url) => url.origin !== new URL(link).origin, (route) => route.abort());
