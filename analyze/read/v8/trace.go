@@ -152,7 +152,7 @@ type trace struct {
 	// node is set if Node wrote it, and drains if v8.execute was on.
 	node, drains bool
 
-	event, args jx.Decoder
+	args jx.Decoder
 }
 
 type profileID struct {
@@ -178,14 +178,15 @@ func (t *trace) readMetadata(d *jx.Decoder, in *meter) error {
 }
 
 func (t *trace) readEvents(d *jx.Decoder, in *meter) error {
+	var h header
+	field := func(d *jx.Decoder, key []byte) error { return t.readField(d, key, &h) }
 	return d.Arr(func(d *jx.Decoder) error {
 		in.reset()
-		raw, err := d.Raw()
-		if err != nil {
-			return err
+		if next := d.Next(); next != jx.Object && next != jx.Invalid {
+			return errors.New("a trace event is not an object")
 		}
-		var h header
-		if err := t.readHeader(raw, &h); err != nil {
+		h = header{tdur: -1, id: h.id[:0], args: h.args[:0]}
+		if err := d.ObjBytes(field); err != nil {
 			return err
 		}
 		t.count++
@@ -200,55 +201,47 @@ func (t *trace) readEvents(d *jx.Decoder, in *meter) error {
 type header struct {
 	threadID
 	kind      kind
+	named     bool
 	phase     byte
 	ts, dur   instant
 	tts, tdur instant // on the thread's CPU clock
 	id, args  []byte
 }
 
-// readHeader stops at the name of an event that we have no use for.
-func (t *trace) readHeader(raw []byte, h *header) error {
-	d := &t.event
-	d.ResetBytes(raw)
-	fields, err := d.ObjIter()
-	if err != nil {
-		return errors.New("a trace event is not an object")
+func (t *trace) readField(d *jx.Decoder, key []byte, h *header) (err error) {
+	if h.named && h.kind == ignored {
+		return d.Skip()
 	}
-	h.tdur = -1
-	for err == nil && fields.Next() {
-		var s []byte
-		switch string(fields.Key()) {
-		case "name":
-			s, err = d.StrBytes()
-			if h.kind = kindOf(s); h.kind == ignored {
-				t.drains = t.drains || bytes.HasPrefix(s, []byte("V8.BytecodeBudget"))
-				return err
-			}
-		case "ph":
-			if s, err = d.StrBytes(); len(s) > 0 {
-				h.phase = s[0]
-			}
-		case "pid":
-			h.pid, err = integer(d)
-		case "tid":
-			h.tid, err = integer(d)
-		case "ts":
-			h.ts, err = micros(d)
-		case "dur":
-			h.dur, err = micros(d)
-		case "tts":
-			h.tts, err = micros(d)
-		case "tdur":
-			h.tdur, err = micros(d)
-		case "id":
-			h.id, err = d.Raw()
-		case "args":
-			h.args, err = d.Raw()
-		default:
-			err = d.Skip()
+	var s []byte
+	switch string(key) {
+	case "name":
+		s, err = d.StrBytes()
+		h.kind, h.named = kindOf(s), true
+		t.drains = t.drains || bytes.HasPrefix(s, []byte("V8.BytecodeBudget"))
+	case "ph":
+		if s, err = d.StrBytes(); len(s) > 0 {
+			h.phase = s[0]
 		}
+	case "pid":
+		h.pid, err = integer(d)
+	case "tid":
+		h.tid, err = integer(d)
+	case "ts":
+		h.ts, err = micros(d)
+	case "dur":
+		h.dur, err = micros(d)
+	case "tts":
+		h.tts, err = micros(d)
+	case "tdur":
+		h.tdur, err = micros(d)
+	case "id":
+		h.id, err = d.RawAppend(h.id)
+	case "args":
+		h.args, err = d.RawAppend(h.args)
+	default:
+		err = d.Skip()
 	}
-	return cmp.Or(err, fields.Err())
+	return err
 }
 
 func (t *trace) add(h *header) error {
