@@ -24,7 +24,8 @@ function showFlame(data) {
   /** @param {Frame} frame */
   function describe(frame) {
     const share = (100 * frame.time / root.time).toFixed(1);
-    readout.textContent = `${fullName(frame.name) || 'no name'}\n${duration(frame.time)}, ${share}% of all samples, ${duration(frame.time - frame.inner)} of it in the function itself`;
+    const parts = frame === root ? '' : `, ${share}% of all samples, ${duration(frame.time - frame.inner)} of it in the function itself`;
+    readout.textContent = `${fullName(frame.name) || 'no name'}\n${duration(frame.time)}${parts}`;
   }
 
   /**

@@ -398,7 +398,7 @@ class Timeline {
    */
   drawWaits(lane, top) {
     const { pen, colors } = this;
-    const least = Math.max(2e6, (this.to - this.from) / this.width * 4);
+    const least = Math.min(Math.max(2e6, (this.to - this.from) / this.width * 4), this.data.threshold);
     const late = lane.turns.filter((t) => t.wait >= least && t.start > this.from && t.start - t.wait < this.to);
     late.sort((a, b) => Number(b === this.turn) - Number(a === this.turn) || b.wait - a.wait);
     /** @type {Target[][]} */
