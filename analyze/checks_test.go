@@ -65,7 +65,7 @@ func longTasks() []scenario {
 		is("collector", one(80*ms, excused(event.Excused{GC: 54 * ms}, 0)), "", "54 ms in the collector", "made 1 turn long"),
 		is("paused", one(3*time.Second, excused(event.Excused{Paused: 2990 * ms}, 0)), "", "3 s with the process paused"),
 		is("waited for a CPU", one(200*ms, excused(event.Excused{CPUWait: 190 * ms}, 0)), "", "190 ms waiting for a CPU"),
-		is("long in spite of the collector", one(200*ms, excused(event.Excused{GC: 60 * ms}, 0)), "long-task scan", "for 140 ms", "took 200 ms in all"),
+		is("long in spite of the collector", one(200*ms, excused(event.Excused{GC: 60 * ms}, 0)), "long-task scan", "for 200 ms", "not to blame for 60 ms in the collector"),
 		is("rivals", one(200*ms, excused(event.Excused{CPUWait: 120 * ms}, 4)), "long-task scan suspected"),
 		is("rivals, and far over", one(2*time.Second, excused(event.Excused{CPUWait: time.Second}, 4)), "long-task scan"),
 		is("rivals, and blocked", one(100*ms, with(excused(event.Excused{}, 4), func(e *event.Event) {

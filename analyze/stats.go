@@ -53,14 +53,13 @@ func (s *stats) addTask(l *loop, e *event.Event, threshold time.Duration, pass *
 	if length < min(threshold, checks.DefaultThreshold) {
 		return
 	}
-	s.blocking += max(e.Own()-threshold, 0)
 	if l.Frame > 0 {
 		s.browserBlocking += max(length-checks.DefaultThreshold, 0)
-		if pass.Guilty(e) {
-			s.framesLost += int64(length / l.Frame)
-		}
 	}
-	if length >= threshold && e.Own() < threshold {
+	if pass.Guilty(e) {
+		s.blocking += max(checks.Held(e)-threshold, 0)
+		s.framesLost += checks.FramesLost(e)
+	} else if length >= threshold && e.Own() < threshold {
 		s.excused.Turns++
 		s.excused.Longest = max(s.excused.Longest, length)
 	}

@@ -1,7 +1,6 @@
 package checks
 
 import (
-	"cmp"
 	"encoding/hex"
 	"fmt"
 	"slices"
@@ -49,7 +48,7 @@ func (g *group) finding() report.Finding {
 	h, e := &g.worst, &g.event
 	f := report.Finding{
 		Check: h.check, Severity: report.Error, Evidence: report.Observed,
-		Count: g.count, Worst: h.cost, Total: g.total, FramesLost: g.frames,
+		Count: g.count, Worst: h.cost, Total: g.total, Excused: g.excused, FramesLost: g.frames,
 		Culprit: h.culprit, Callback: e.Callback, ScheduledAt: e.ScheduledAt, Source: e.Source, Detail: e.Detail,
 		Advice: Advice(h.check, e.Loop),
 		Loop:   e.Loop.Name, Attributes: e.Loop.Attributes, Service: e.Loop.Service, Instances: len(g.instances),
@@ -89,7 +88,8 @@ func mergeUnsampled(groups []*group) (merged []*group, movedTo map[key]key) {
 			continue
 		}
 		movedTo[g.worst.key] = into.worst.key
-		into.count, into.total, into.frames = into.count+g.count, into.total+g.total, into.frames+g.frames
+		into.count, into.frames = into.count+g.count, into.frames+g.frames
+		into.total, into.excused = into.total+g.total, into.excused+g.excused
 		for _, name := range g.instances {
 			into.addInstance(name)
 		}
@@ -143,5 +143,5 @@ func object(at event.Place, otherwise string) string {
 	if at.IsZero() {
 		return otherwise
 	}
-	return cmp.Or(at.Function, report.Name(at))
+	return report.Name(at)
 }

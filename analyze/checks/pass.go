@@ -123,10 +123,10 @@ type group struct {
 	worst hit
 	event event.Event
 
-	count, frames int64
-	total         time.Duration
-	instances     []string      // sorted
-	callbacks     []event.Place // sorted; one more than is listed, since the worst is among them
+	count, frames  int64
+	total, excused time.Duration
+	instances      []string      // sorted
+	callbacks      []event.Place // sorted; one more than is listed, since the worst is among them
 
 	roots    rootCounts
 	promises map[*Loop]*idset.Set

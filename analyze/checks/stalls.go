@@ -34,7 +34,10 @@ func judgeLongTask(p *Pass, l *Loop, e *event.Event) {
 	if !v.long {
 		return
 	}
-	h := hit{key: key{check: report.LongTask}, cost: v.rest, suspected: v.suspected}
+	h := hit{key: key{check: report.LongTask}, cost: Held(e), suspected: v.suspected}
+	if v.starving {
+		h.cost = v.rest
+	}
 	entry, stack := entryPoint(e), longStack(e, v)
 	// A stack that shows only the host says less than the callback's name does.
 	if h.culprit = stack.Culprit(); !ownCode(h.culprit) && ownCode(entry) || h.culprit.IsZero() {
@@ -46,7 +49,7 @@ func judgeLongTask(p *Pass, l *Loop, e *event.Event) {
 	} else if isEntry(stack, h.culprit, entry) {
 		h.place = function(entry)
 	}
-	p.blame(l, e, h, !v.starving || v.rest > v.drain)
+	p.blame(l, e, h, v.rest, !v.starving || v.rest > v.drain)
 }
 
 // isEntry reports whether a sampled line lies in the anonymous function that
@@ -66,18 +69,17 @@ func longStack(e *event.Event, v verdict) event.Stack {
 
 // blame records a long or starving turn. If the turn is both, only the finding
 // that is mostly to blame gets its victims and its frames.
-func (p *Pass) blame(l *Loop, e *event.Event, h hit, mostly bool) {
+func (p *Pass) blame(l *Loop, e *event.Event, h hit, own time.Duration, mostly bool) {
 	g := p.record(l, e, h)
 	g.total += h.cost
+	g.excused += h.cost - own
 	g.addCallback(e.Callback)
 	l.stuck = l.stuck || e.Cut
 	if !mostly {
 		return
 	}
 	p.convict(l, e, g)
-	if e.Loop.Frame > 0 {
-		g.frames += int64(e.Duration() / e.Loop.Frame)
-	}
+	g.frames += FramesLost(e)
 }
 
 func describeLongTask(p *Pass, g *group, f *report.Finding) {
@@ -169,7 +171,10 @@ func judgeStarvation(p *Pass, l *Loop, e *event.Event) {
 	if v := p.weigh(e); v.starving {
 		at := starver(e)
 		h := hit{key: key{check: report.Starvation, place: function(at)}, culprit: at, cost: v.drain, suspected: v.suspected || uncounted(e)}
-		p.blame(l, e, h, !v.long || v.drain >= v.rest)
+		if _, length := e.Checkpoint(); !v.long {
+			h.cost = min(length, Held(e))
+		}
+		p.blame(l, e, h, v.drain, !v.long || v.drain >= v.rest)
 	}
 }
 
@@ -207,7 +212,7 @@ func turnNote(e *event.Event, v verdict, f *report.Finding) string {
 	var excused, doubt string
 	if x := e.Excused; x.Sum() >= max(e.Duration()/10, time.Millisecond) {
 		parts := report.Excused{Compile: x.Compile, GC: x.GC, Paused: x.Paused, CPUWait: x.CPUWait, Overhead: x.Overhead}
-		excused = fmt.Sprintf("The turn took %s in all; not counted: %s.", report.Duration(e.Duration()), parts)
+		excused = fmt.Sprintf("Of the turn's %s, the script is not to blame for %s.", report.Duration(e.Duration()), parts)
 	}
 	switch {
 	case f.Evidence == report.Observed:

@@ -42,17 +42,29 @@ func (p *Pass) Guilty(e *event.Event) bool {
 	return v.long || v.starving
 }
 
+// Held is how long a turn held the loop. That includes the collector and waits
+// for the CPU, which its work brought about and its victims sat through.
+func Held(e *event.Event) time.Duration {
+	return max(e.Duration()-e.Excused.Paused-e.Excused.Overhead-e.Excused.Compile, 0)
+}
+
+// FramesLost counts the rendering steps that a turn cost.
+func FramesLost(e *event.Event) int64 {
+	if e.Loop.Frame <= 0 {
+		return 0
+	}
+	return int64(Held(e) / e.Loop.Frame)
+}
+
 func (p *Pass) weigh(e *event.Event) verdict {
 	own := e.Own()
 	v := verdict{starving: p.starves(e), rest: own}
 	v.suspected = e.Rivals > 0 && own/beyondDoubt < p.threshold && e.GoState == "" && len(e.GoStack) == 0
 	if v.starving {
 		v.rest = besideStarvation(e)
-		v.drain = own
-		if v.rest >= p.threshold {
+		_, length := e.Checkpoint()
+		if v.drain = min(length, own); v.rest >= p.threshold {
 			v.drain = smallJobs(e)
-		} else if _, length := e.Checkpoint(); length < own {
-			v.drain = length
 		}
 	}
 	v.long = v.rest >= p.threshold && (e.Source != event.SourceStartup || e.Cut && !v.starving)

@@ -119,7 +119,10 @@ func worse(a, b *report.Finding, runA, runB time.Duration) string {
 	case a.Unfinished:
 		return "" // Its length is only that of the recording.
 	}
-	if was, is := typical(a), typical(b); was > 0 && is-was >= clearLength && float64(is) >= clearRatio*float64(was) {
+	// A busy machine stretches the whole length, and a quiet one the own time of
+	// code that waits for the clock. A real change shows in both.
+	was, wasOwn := typical(a)
+	if is, isOwn := typical(b); clearlyLonger(was, is) && clearlyLonger(wasOwn, isOwn) {
 		return fmt.Sprintf("It takes %.1f times as long.", float64(is)/float64(was))
 	}
 	// A shorter run raises the rate of something that happens once, and a longer
@@ -135,10 +138,14 @@ func worse(a, b *report.Finding, runA, runB time.Duration) string {
 	return ""
 }
 
+func clearlyLonger(was, is time.Duration) bool {
+	return was > 0 && is-was >= clearLength && float64(is) >= clearRatio*float64(was)
+}
+
 // typical is the mean length where it is known, since the worst grows with the run.
-func typical(f *report.Finding) time.Duration {
-	if f.Total > 0 && f.Count > 0 {
-		return f.Total / time.Duration(f.Count)
+func typical(f *report.Finding) (whole, own time.Duration) {
+	if n := time.Duration(f.Count); f.Total > 0 && n > 0 {
+		return f.Total / n, (f.Total - f.Excused) / n
 	}
-	return f.Worst
+	return f.Worst, f.Worst
 }

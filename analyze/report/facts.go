@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -46,8 +47,13 @@ func (f *Finding) Title() string {
 // leaves out the lists: victims, functions and stacks.
 func (f *Finding) Facts() []Fact {
 	var list facts
-	list.add("Repeats", ", ", when(f.Count > 1, "%s", Count(f.Count, "time")),
-		when(f.Count > 1 && f.Total > 0, "%s in all; shown is the worst", Duration(f.Total)))
+	switch {
+	case f.Count <= 1:
+	case f.Check == TaskBacklog:
+		list.add("Repeats", "", "for "+Count(f.Count, "task")+"; this is the worst")
+	default:
+		list.add("Repeats", ", ", Count(f.Count, "time"), when(f.Total > 0, "%s in all; this is the worst", Duration(f.Total)))
+	}
 	list.add("Frames", "", when(f.FramesLost > 0, "%s lost", Number(f.FramesLost)))
 
 	var attributes []string
@@ -57,7 +63,8 @@ func (f *Finding) Facts() []Fact {
 	list.add("Loop", ", ", append([]string{f.Loop}, attributes...)...)
 
 	if !f.Callback.IsZero() || f.Source != "" {
-		list.add("Task", " ", string(f.Source), f.Callback.String(), when(f.Detail != "", "for %s", f.Detail))
+		list.add("Task", ", ", Label(f.Callback, f.Source), when(f.Callback.Function != "" && f.Source != "", "%s", kindOfTask(f.Source)),
+			when(f.Detail != "", "for %s", f.Detail))
 	}
 	var others []string
 	for _, at := range f.OtherCallbacks {
@@ -69,10 +76,26 @@ func (f *Finding) Facts() []Fact {
 	return list
 }
 
-// Label names a callback, or else the kind of task that it was.
+var kindsOfTask = map[event.Source]string{
+	event.SourceScript: "the top level", event.SourceStartup: "start-up",
+	event.SourceTimer: "a timer", event.SourceInterval: "an interval", event.SourceImmediate: "an immediate",
+	event.SourceIO: "an I/O callback", event.SourcePost: "a posted task", event.SourceFrame: "a rendering step",
+	event.SourceIdle: "an idle callback", event.SourceEvent: "an event handler",
+}
+
+func kindOfTask(source event.Source) string { return cmp.Or(kindsOfTask[source], string(source)) }
+
+// Label names a function, or else the kind of task that it was.
 func Label(at event.Place, source event.Source) string {
-	if at.Function == "" && source != "" {
-		return strings.TrimSpace(string(source) + " " + when(!at.IsZero(), "at %s", at))
+	switch {
+	case at.Function == "" && at.File != "" && (source == event.SourceScript || source == event.SourceStartup):
+		return kindOfTask(source) + " of " + at.File
+	case at.Function == "" && source != "":
+		return kindOfTask(source) + when(!at.IsZero(), " at %s", at)
+	case at.Runtime == event.Builtin && at.File == "" && at.Function != "" && at.Function[0] != '(':
+		return at.Function + " (built in)"
+	case at.Runtime == event.Go && at.File != "": // A Go function's name already says which package it is in.
+		at.File = path.Base(at.File)
 	}
 	return cmp.Or(at.String(), "unnamed")
 }

@@ -58,6 +58,9 @@ type Finding struct {
 	// Worst is the length of the worst occurrence, and Total that of all.
 	Worst time.Duration `json:"worst_ns,omitempty"`
 	Total time.Duration `json:"total_ns,omitempty"`
+	// Excused is the part of Total that went to the collector or to a wait for
+	// the CPU. It did not count towards the threshold.
+	Excused time.Duration `json:"excused_ns,omitempty"`
 
 	// Culprit is where the time went or the fault lies, and Callback is the
 	// task's entry point.

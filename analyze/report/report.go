@@ -60,8 +60,8 @@ type Summary struct {
 	// to the end of the last span.
 	Start    int64         `json:"start_unix_ns,omitempty"`
 	Duration time.Duration `json:"duration_ns,omitempty"`
-	// Threshold is the length from which a turn is long. Blocking sums each
-	// turn's own time beyond it.
+	// Threshold is the length from which a turn is long. Blocking sums the time
+	// beyond it of each turn that is a finding.
 	Threshold time.Duration  `json:"threshold_ns,omitempty"`
 	Blocking  *time.Duration `json:"blocking_ns,omitempty"`
 	// TotalBlockingTime is the browser's measure: the whole time of each turn

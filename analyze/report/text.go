@@ -119,7 +119,7 @@ func (t text) finding(f *Finding) {
 	t.Blank()
 	if f.Code != "" {
 		gutter := fmt.Sprintf("%*d | ", labelColumns-3, f.Culprit.Line)
-		t.Line(console.Dim, gutter, console.Cyan, console.Cut(f.Code, console.Columns-len(gutter)))
+		t.Text(console.Dim, gutter, console.Cyan, f.Code)
 		t.Blank()
 	}
 	if t.r.Summary.Instances > 1 && f.Instances > 0 {
@@ -140,8 +140,13 @@ func (t text) finding(f *Finding) {
 		jobs = append(jobs, [2]string{Label(job.Place, ""), strings.TrimSpace(
 			when(job.Time > 0, "%7s", Duration(job.Time)) + when(job.Count > 0, " in %s", Count(job.Count, "job")))})
 	}
-	t.table("Jobs", jobs)
-	if len(f.Stack) > 1 || len(f.Stack) == 1 && f.Stack[0] != f.Culprit {
+	if len(jobs) != 1 || f.Functions[0].Place != f.Culprit {
+		t.table("Jobs", jobs)
+	}
+	// A built-in is news where it took the time, but not where it raised an error.
+	if slices.ContainsFunc(f.Stack, func(at event.Place) bool {
+		return (at.Function != f.Culprit.Function || at.Position() != f.Culprit.Position()) && (at.Runtime != event.Builtin || f.Worst > 0)
+	}) {
 		t.stack("Stack", f.Stack, f.Culprit)
 	}
 	t.stack("Go stack", f.GoStack, event.Place{})
