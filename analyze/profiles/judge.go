@@ -232,6 +232,9 @@ func (j judge) starvation(drain *group) report.Finding {
 			f.Functions = append(f.Functions, event.Tally{Place: g.chief().callback, Time: g.time})
 		}
 	}
+	if slices.ContainsFunc(drain.samples, func(s sample) bool { return s.Stack[0].Function == "nextTick" }) {
+		f.Advice = "Node runs every tick before any timer or I/O. Continue with setImmediate in place of process.nextTick."
+	}
 	f.Message = fmt.Sprintf("Drains of many short jobs or ticks took %s of the profile's %s, mostly in %s. No timer or I/O can run until a drain ends.",
 		report.Duration(drain.time), report.Duration(j.length), report.Name(f.Culprit))
 	return j.stalled(f, drain.time, "this may have been several drains in a row.")

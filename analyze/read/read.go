@@ -3,6 +3,7 @@
 package read
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -34,8 +35,13 @@ type Options struct {
 	Progress func(done, total int64)
 }
 
-// ErrReport is wrapped by the error for a file that is a saved JSON report.
-var ErrReport = errors.New("this is a report that looptrace analyze wrote, not a recording")
+// ReportError is the error for a file that is a saved JSON report. It holds
+// the report, for a caller that can use one.
+type ReportError struct{ Report *report.Report }
+
+func (ReportError) Error() string {
+	return "this is a report that looptrace analyze wrote, not a recording"
+}
 
 // Files reads the files at paths into sink. The path "-" is standard input.
 //
@@ -191,6 +197,8 @@ func (r *run) dispatch(name string, s *stream) error {
 	switch format {
 	case pprofProfile:
 		return r.holdProfile(name, s)
+	case savedReport:
+		return readReport(s)
 	case v8JSON:
 		return r.v8.Read(name, s)
 	case spanProto:
@@ -212,6 +220,18 @@ func (r *run) dispatch(name string, s *stream) error {
 		r.Note(Note{Input: name, Text: "skipped " + report.Count(stats.Others, "span") + " of other instrumentation"})
 	}
 	return nil
+}
+
+func readReport(s *stream) error {
+	data, err := s.whole("a report")
+	if err != nil {
+		return err
+	}
+	saved, err := report.ReadJSON(bytes.NewReader(data))
+	if err != nil {
+		return err
+	}
+	return ReportError{saved}
 }
 
 func noSpans(others int64, cutOff bool) error {

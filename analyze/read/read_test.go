@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime/pprof"
 	"slices"
 	"strings"
 	"testing"
@@ -175,7 +176,7 @@ func TestErrorsNameTheFileAndTheCause(t *testing.T) {
 		{"\n<!doctype html>", "this is HTML"},
 		{string(damaged), "damaged gzip data"},
 		{string(trace(2)) + "done\n", "line 3: broken JSON"},
-		{`{"schema":1,"summary":{},"findings":[]}`, read.ErrReport.Error()},
+		{`{"schema":1,"summary":{},"findings":[]}`, "this is a report that looptrace analyze wrote"},
 	} {
 		_, err := readAll(t, []byte(c[0]))
 		wantError(t, err, "a: "+c[1])
@@ -195,6 +196,46 @@ func TestFileWithNothingAmongOthersIsANote(t *testing.T) {
 	_, err = readAll(t, samples["otlp-pdata.json"], nil)
 	wantError(t, err, "a: holds 6 spans")
 	wantError(t, err, "b: the file is empty")
+}
+
+func TestSavedReportComesWithItsError(t *testing.T) {
+	_, err := readAll(t, gzipped(utf16(unicode.LittleEndian, []byte(`{"schema":1,"findings":[{"check":"long-task"}]}`))))
+	if saved, ok := errors.AsType[read.ReportError](err); !ok || len(saved.Report.Findings) != 1 {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestProfilesComeLastAndWhole(t *testing.T) {
+	s, err := readAll(t, heapProfile(), trace(1))
+	if err != nil || len(s.events) != 1 || !slices.Equal(s.profiles, []string{"a"}) {
+		t.Errorf("got %v, %v", s.profiles, err)
+	}
+	data := heapProfile()
+	_, err = readAll(t, data[:len(data)/2])
+	wantError(t, err, "a: a pprof profile that is cut off")
+	_, err = readAll(t, append([]byte("\x48\x01"), bytes.Repeat([]byte("\x12\x00"), 1<<20)...))
+	if !errors.Is(err, input.ErrLimit) {
+		t.Errorf("a million empty samples gave %v", err)
+	}
+}
+
+func heapProfile() []byte {
+	var b bytes.Buffer
+	pprof.WriteHeapProfile(&b)
+	return b.Bytes()
+}
+
+func TestV8FilesReachTheirReader(t *testing.T) {
+	paths, _ := filepath.Glob("v8/testdata/*p1_block*")
+	for _, path := range paths {
+		var s sink
+		if err := read.Files(t.Context(), &s, []string{path}, read.Options{}); err != nil || len(s.events) == 0 || s.events[0].Loop.Engine == "" {
+			t.Errorf("%s: got %d events, %v", path, len(s.events), err)
+		}
+	}
+	if len(paths) < 3 {
+		t.Errorf("found only %v", paths)
+	}
 }
 
 func TestProgress(t *testing.T) {
@@ -226,6 +267,10 @@ func FuzzFiles(f *testing.F) {
 	}
 	f.Add(gzipped(trace(2)))
 	f.Add(zstded(trace(2)))
+	var raw bytes.Buffer
+	p, _ := profile.ParseData(heapProfile())
+	p.WriteUncompressed(&raw)
+	f.Add(raw.Bytes())
 	f.Add(utf16(unicode.LittleEndian, trace(2)))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var s sink

@@ -118,14 +118,12 @@ func sniffJSON(text []byte, whole bool) (format, error) {
 	})
 	unfinished := errors.Is(err, io.ErrUnexpectedEOF)
 	switch {
-	case found == savedReport:
-		return 0, ErrReport
 	case found != 0:
 		return found, nil
 	case unfinished && slices.Contains(keys, "metadata"): // DevTools puts source maps there.
 		return v8JSON, nil
 	case unfinished && slices.Contains(keys, "summary"):
-		return 0, ErrReport
+		return savedReport, nil
 	case unfinished && whole:
 		return 0, errTooShort
 	case err != nil || len(keys) == 0:

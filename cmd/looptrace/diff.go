@@ -2,9 +2,7 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -58,17 +56,9 @@ not run the second time is "not exercised", not "fixed".`,
 
 func loadRun(cmd *cobra.Command, opts analyze.Options, file string) (*report.Report, error) {
 	r, err := analyzeFiles(cmd, analyze.New(opts), []string{file})
-	if !errors.Is(err, read.ErrReport) {
-		return r, err
+	if saved, ok := errors.AsType[read.ReportError](err); ok {
+		analyze.Ignore(saved.Report, opts.Ignore)
+		return saved.Report, nil
 	}
-	f, err := os.Open(file)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	if r, err = report.ReadJSON(f); err != nil {
-		return nil, fmt.Errorf("%s: %w", file, err)
-	}
-	analyze.Ignore(r, opts.Ignore)
-	return r, nil
+	return r, err
 }

@@ -21,7 +21,7 @@ const (
 
 type values [typeCount]int64
 
-type labels struct{ loop, phase, source string }
+type labels struct{ loop, phase, source, builtin string }
 
 // builder makes a profile with one sample for each stack and set of labels.
 type builder struct {
@@ -60,6 +60,11 @@ func (b *builder) add(l labels, stack event.Stack, v values) {
 	if v == (values{}) {
 		return
 	}
+	// Time in one of the engine's own functions goes to the script that called
+	// it, so that the top of the profile is code that the user can change.
+	for len(stack) > 1 && stack[0].Runtime == event.Builtin && stack[0].File == "" {
+		l.builtin, stack = stack[0].Function, stack[1:]
+	}
 	locations := make([]*profile.Location, 0, len(stack))
 	var ids []byte
 	for _, at := range stack {
@@ -75,7 +80,7 @@ func (b *builder) add(l labels, stack event.Stack, v values) {
 			locations = append(locations, b.location(event.Place{Function: "(" + l.phase + ")"}))
 		}
 		s = &profile.Sample{Location: locations, Value: make([]int64, typeCount), Label: map[string][]string{}}
-		for name, value := range map[string]string{"loop": l.loop, "phase": l.phase, "source": l.source} {
+		for name, value := range map[string]string{"loop": l.loop, "phase": l.phase, "source": l.source, "builtin": l.builtin} {
 			if value != "" {
 				s.Label[name] = []string{value}
 			}

@@ -113,7 +113,7 @@ func flat(t *testing.T, events []event.Event, sampleType string) map[string]int6
 	}
 	sums := map[string]int64{}
 	for _, s := range p.Sample {
-		name := slices.Concat([]string{s.Location[0].Line[0].Function.Name}, s.Label["loop"], s.Label["phase"], s.Label["source"])
+		name := slices.Concat([]string{s.Location[0].Line[0].Function.Name}, s.Label["loop"], s.Label["phase"], s.Label["source"], s.Label["builtin"])
 		if s.Value[index] != 0 {
 			sums[strings.Join(name, " ")] += s.Value[index]
 		}
@@ -155,6 +155,13 @@ func TestASampleStandsForTheShortTurnsBeforeIt(t *testing.T) {
 		}
 	}
 	equal(t, flat(t, r.stop(), "wall"), map[string]int64{"work tenant callback timer": 40e6})
+}
+
+func TestBuiltinsAreLabelsAndGoFunctionsFrames(t *testing.T) {
+	r := newRun(0)
+	r.turn("a", ms, sampled(ms, false, event.Place{Function: "split", Runtime: event.Builtin}, at("a")), task)
+	r.turn("b", ms, sampled(ms, false, event.Place{Function: "main.query", Runtime: event.Go}, at("b")), task)
+	equal(t, flat(t, r.stop(), "wall"), map[string]int64{"a tenant callback timer split": 1e6, "main.query tenant callback timer": 1e6})
 }
 
 func TestTurnThatNeverEnded(t *testing.T) {

@@ -54,8 +54,8 @@ const (
 	// MaxExpansion is how many times its own size a compressed file may hold,
 	// once that is more than MaxWhole.
 	MaxExpansion = 500
-	// MaxPlaces is how many distinct places in code the tasks of one run of
-	// the reader may name.
+	// MaxPlaces is how many distinct places in code a reader may hold. Span
+	// readers hold none.
 	MaxPlaces = 1_000_000
 	// MaxLoops is how many distinct loops one run of the reader may meet.
 	MaxLoops = 100_000
