@@ -1,8 +1,11 @@
 package instrument_test
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"runtime"
 	"slices"
 	"sync"
@@ -302,4 +305,15 @@ func TestNilLedgersDoNothing(t *testing.T) {
 	g.Released(1)
 	g.Freed(1)
 	g.Done(ticket)
+}
+
+func TestHostsPageShowsTheExampleThatRuns(t *testing.T) {
+	page, err1 := os.ReadFile("../docs/hosts.md")
+	example, err2 := os.ReadFile("ledger_example_test.go")
+	if err := errors.Join(err1, err2); err != nil {
+		t.Fatal(err)
+	}
+	if _, code, _ := bytes.Cut(example, []byte("\n)\n\n")); !bytes.Contains(page, code) {
+		t.Error("docs/hosts.md differs from ExampleLedger")
+	}
 }
