@@ -112,7 +112,7 @@ func (p *Probe) Detach() {
 // a fault. If the host makes no check of its own, rejections that are still
 // unhandled when the turn has drained are recorded here.
 func (p *Probe) Turn(task *instrument.Task, turn func()) {
-	if p.loop == nil || p.loop.InTurn() {
+	if p.loop.InTurn() {
 		turn()
 		return
 	}
@@ -122,7 +122,7 @@ func (p *Probe) Turn(task *instrument.Task, turn func()) {
 		p.Returned(task.Callback)
 		if n, next := p.Jobs(); n > 0 {
 			p.loop.JobsLeft(n, next)
-		} else if p.loop != nil && !p.rejections.checked {
+		} else if !p.rejections.checked {
 			p.CheckRejections(func(Rejection) Verdict { return Reported }, nil)
 		}
 	})

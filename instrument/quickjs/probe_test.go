@@ -105,6 +105,26 @@ func TestHandledRejectionsAreNotKept(t *testing.T) {
 	h.want()
 }
 
+func TestProbeWithNoRecorderKeepsNothing(t *testing.T) {
+	vm, err := quickjs.NewVM()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer vm.Close()
+	p, err := probe.AttachVM(nil, vm, instrument.LoopOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer p.Detach()
+	vm.SetMemoryLimit(4 << 20)
+	for i := 0; i < 200 && err == nil; i++ {
+		p.Turn(&instrument.Task{}, func() { _, err = vm.Eval("Promise.reject(new ArrayBuffer(1e5)); 0", quickjs.EvalGlobal) })
+	}
+	if err != nil {
+		t.Error(err)
+	}
+}
+
 func TestProbeOnlyObserves(t *testing.T) {
 	h := newHost(t)
 	h.check(h.vm.SetEvalTimeout(20 * time.Millisecond))
