@@ -82,6 +82,9 @@ func resolve(address string) (*client, error) {
 		return nil, err
 	}
 	c, u := &client{server: server, protocol: setting("PROTOCOL")}, &server.URL
+	if u.Port() == "16686" { // It answers any request with its page, which the client takes for success.
+		return nil, errors.New("port 16686 is Jaeger's UI: send to port 4318, or 4317 for gRPC")
+	}
 	if strings.HasPrefix(u.Scheme, "grpc") || c.protocol == "" && u.Port() == "4317" {
 		c.protocol = protocolGRPC
 	}

@@ -35,8 +35,8 @@ type Option struct{ apply func(*queue.Options) }
 // nothing, and fails once a whole batch has been refused or has timed out.
 func Blocking() Option { return Option{func(o *queue.Options) { o.Block = true }} }
 
-// WithWarnings has warn called, from another goroutine, with the first error of
-// each run of failures.
+// WithWarnings has warn called, from any goroutine, with the first error of each
+// run of failures, and if Close has to wait.
 func WithWarnings(warn func(error)) Option { return Option{func(o *queue.Options) { o.Warn = warn }} }
 
 // Exporter is an [event.Exporter].

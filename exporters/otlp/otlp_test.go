@@ -153,6 +153,7 @@ func TestAddresses(t *testing.T) {
 		{FromEnv, "TRACES_ENDPOINT=https://h/in", " https://h/in"},
 		{FromEnv, "", "is not set"},
 		{"", "ENDPOINT=http://other", "want a URL"},
+		{"http://h:16686", "", "Jaeger's UI"},
 		{"localhost:4318", "", "want a URL"},
 		{"http://u:secret%@h", "", "want a URL"},
 		{"http://u:1/secret@h", "", "%2F"},

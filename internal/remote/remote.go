@@ -33,7 +33,7 @@ func Parse(raw string, schemes ...string) (*Server, error) {
 	u, err := url.Parse(strings.TrimSpace(raw))
 	switch {
 	case err != nil || !slices.Contains(schemes, u.Scheme) || u.Hostname() == "":
-		return nil, fmt.Errorf("want a URL that starts with %s:// and names a host", strings.Join(schemes, "://, "))
+		return nil, fmt.Errorf("want a URL that starts with %s:// and names a host", strings.Join(schemes, ":// or "))
 	case strings.Contains(u.Path+u.RawQuery+u.Fragment, "@"):
 		return nil, errors.New("the URL has an @ after its host: in a password, write / as %2F, ? as %3F and # as %23")
 	case u.RawQuery != "" || u.Fragment != "":

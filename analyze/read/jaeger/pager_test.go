@@ -74,7 +74,7 @@ func TestEverySpanIsReadOnce(t *testing.T) {
 		for _, order := range []string{"newest first", "oldest first", "any order"} {
 			t.Run(name+", "+order, func(t *testing.T) {
 				slices.SortFunc(traces, func(a, b storedTrace) int { return cmp.Compare(b.first, a.first) })
-				waste := 12.0
+				waste := 5.0
 				switch order {
 				case "oldest first":
 					slices.Reverse(traces)

@@ -27,8 +27,11 @@ const (
 	urgentLimit  = 16 << 20
 )
 
-// CloseTimeout is how long Close goes on sending, when live.
-const CloseTimeout = 8 * time.Second
+// When live, Close goes on sending for closeTimeout, and says so after closePatience.
+const (
+	closePatience = 2 * time.Second
+	closeTimeout  = 8 * time.Second
+)
 
 // ErrNoAnswer marks a failure after which a live queue sends the batch again.
 var ErrNoAnswer = errors.New("no answer in time")
@@ -51,7 +54,8 @@ type Options struct {
 	// Block makes Export wait for room, and fail once a whole batch has failed.
 	// Nothing is folded.
 	Block bool
-	// Warn, if set, gets the first error of each run of failures.
+	// Warn, if set, gets the first error of each run of failures, and is told if
+	// Close has to wait.
 	Warn func(error)
 }
 
@@ -198,8 +202,8 @@ func (q *Queue) send(ctx context.Context) {
 	failing := false
 	for p := q.next(); p != nil; p = q.next() {
 		rejected, err := p.Send(ctx)
-		if err != nil && ctx.Err() == nil && !failing && q.opts.Warn != nil {
-			q.opts.Warn(fmt.Errorf("sending to %s: %w", q.opts.Target, err))
+		if err != nil && ctx.Err() == nil && !failing {
+			q.warn(err)
 		}
 		failing = err != nil
 		q.settle(ctx, p, min(max(rejected, 0), p.spans), err)
@@ -270,10 +274,15 @@ func (q *Queue) Close() error {
 	q.changed.Broadcast()
 	q.mu.Unlock()
 
-	if !q.opts.Block {
-		defer time.AfterFunc(CloseTimeout, q.cancel).Stop()
+	if q.opts.Block {
+		<-q.done
+	} else if !q.endsWithin(closePatience) {
+		q.warn(fmt.Errorf("not done yet; waiting up to %v more", closeTimeout-closePatience))
+		if !q.endsWithin(closeTimeout - closePatience) {
+			q.cancel()
+			q.endsWithin(time.Second / 2) // A Send that ignores its context is left behind.
+		}
 	}
-	q.wait()
 	q.cancel()
 
 	q.mu.Lock()
@@ -290,15 +299,18 @@ func (q *Queue) Close() error {
 	return fmt.Errorf("%d of %d spans did not reach %s: %w", q.counts.Lost, q.given, q.opts.Target, q.err)
 }
 
-// wait waits for the sender. Live, it leaves behind a Send that ignores its context.
-func (q *Queue) wait() {
-	var giveUp <-chan time.Time
-	if !q.opts.Block {
-		giveUp = time.After(CloseTimeout + time.Second/2)
-	}
+func (q *Queue) endsWithin(limit time.Duration) bool {
 	select {
 	case <-q.done:
-	case <-giveUp:
+		return true
+	case <-time.After(limit):
+		return false
+	}
+}
+
+func (q *Queue) warn(err error) {
+	if q.opts.Warn != nil {
+		q.opts.Warn(fmt.Errorf("sending to %s: %w", q.opts.Target, err))
 	}
 }
 

@@ -23,9 +23,10 @@ func TestStarvationReadsWellInTheUI(t *testing.T) {
 	if len(r.Findings) == 0 {
 		t.Fatal("no findings")
 	}
+	link := j.ui + "/trace/" + r.Findings[0].TraceID + "?uiFind=" + r.Findings[0].SpanID
 	chromium, err := exec.LookPath("chromium")
 	must(t, err)
-	cmd := exec.CommandContext(t.Context(), "node", "open.cjs", chromium, r.Findings[0].Link, cmp.Or(*screenshot, filepath.Join(dir, "ui.png")))
+	cmd := exec.CommandContext(t.Context(), "node", "open.cjs", chromium, link, cmp.Or(*screenshot, filepath.Join(dir, "ui.png")))
 	cmd.Env, cmd.Stderr = append(os.Environ(), "NODE_PATH="+testenv.Tool(t, "npm/node_modules")), os.Stderr
 	out, err := cmd.Output()
 	must(t, err)
