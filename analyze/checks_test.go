@@ -2,12 +2,12 @@ package analyze_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/looptrace/looptrace/analyze"
 	"github.com/looptrace/looptrace/analyze/checks"
-	"github.com/looptrace/looptrace/analyze/report"
 	"github.com/looptrace/looptrace/instrument/event"
 )
 
@@ -223,8 +223,9 @@ func hostFaults() []scenario {
 }
 
 func TestChecks(t *testing.T) {
-	fired := map[report.Check]bool{}
+	var wanted string
 	for _, s := range scenarios() {
+		wanted += s.want
 		t.Run(s.name, func(t *testing.T) {
 			r := analyzed(t, analyze.Options{}, s.events)
 			if got := brief(r); got != s.want {
@@ -232,7 +233,6 @@ func TestChecks(t *testing.T) {
 			}
 			says(t, r, s.says...)
 			for _, f := range r.Findings {
-				fired[f.Check] = true
 				if f.Message == "" || f.Advice == "" || f.TraceID == "" {
 					t.Errorf("a finding lacks its message, advice or trace: %+v", f)
 				}
@@ -240,7 +240,7 @@ func TestChecks(t *testing.T) {
 		})
 	}
 	for _, c := range checks.All() {
-		if !fired[c.ID] && !t.Failed() && len(fired) > 5 {
+		if !strings.Contains(wanted, string(c.ID)) {
 			t.Errorf("no scenario fires %s", c.ID)
 		}
 	}

@@ -2,6 +2,7 @@ package analyze
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -164,10 +165,13 @@ func (f *functions) entry(at *event.Place) *report.Cost {
 }
 
 func (f *functions) count(at *event.Place, source event.Source, tasks int64, total, worst time.Duration) {
-	c := f.entry(at)
-	if c == nil {
-		return
+	if c := f.entry(at); c != nil {
+		addCost(c, source, tasks, total, worst)
 	}
+}
+
+// addCost gives a function the source of its longest turn.
+func addCost(c *report.Cost, source event.Source, tasks int64, total, worst time.Duration) {
 	c.Count += tasks
 	c.Total += total
 	if worst >= c.Worst && (worst > c.Worst || source > c.Source) {
@@ -188,12 +192,20 @@ func (f *functions) seeAll(stack event.Stack) {
 }
 
 func (f *functions) costliest() []report.Cost {
-	var costs []report.Cost
-	for _, c := range f.byPlace {
-		if c.Count > 0 {
-			costs = append(costs, *c)
+	byLine := map[event.Place]report.Cost{}
+	for at, c := range f.byPlace {
+		if c.Count == 0 {
+			continue
 		}
+		if at.Function != "" { // A function that resumes after an await has several columns.
+			at.Column = 0
+		}
+		sum := byLine[at]
+		sum.Place = at
+		addCost(&sum, c.Source, c.Count, c.Total, c.Worst)
+		byLine[at] = sum
 	}
+	costs := slices.Collect(maps.Values(byLine))
 	slices.SortFunc(costs, func(a, b report.Cost) int { return cmp.Or(cmp.Compare(b.Total, a.Total), a.Compare(b.Place)) })
 	return slices.Clone(costs[:min(len(costs), costliest)])
 }

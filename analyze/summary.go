@@ -67,6 +67,16 @@ func (a *Analyzer) summarize(loops []*loop) report.Summary {
 	return s
 }
 
+func loopNames(loops []*loop) (names []string) {
+	for _, l := range loops {
+		if l.Name != "" && l.showsWork() {
+			names = append(names, l.Name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
 func (l *loop) stopReason() event.Reason {
 	if l.stop == nil {
 		return ""

@@ -127,12 +127,11 @@ func describeLongTask(p *Pass, g *group, f *report.Finding) {
 	}
 	f.Note = turnNote(e, v, f)
 	if len(f.Stack) == 0 && len(f.GoStack) == 0 && e.Note == "" {
-		why := sentence(e.Loop.Caveats[event.SeesStacks])
-		f.Note = join(f.Note, noStack, why)
+		f.Note = join(f.Note, sentence(strings.TrimSuffix(noStack+"; "+e.Loop.Caveats[event.SeesStacks], "; ")))
 	}
 }
 
-const noStack = "No stack was sampled, so the time may lie in any function that the turn called."
+const noStack = "No stack was sampled, so the time may lie in any function that the turn called"
 
 // LendStack gives a long task that has no stack the one that a profile of the
 // same run sampled under its callback.
@@ -193,8 +192,8 @@ func describeStarvation(p *Pass, g *group, f *report.Finding) {
 		f.Advice = "process.nextTick runs before every timer and all I/O, so a tick that queues a tick never lets the loop go on. Queue the next step with setImmediate."
 	}
 	many := "a chain of " + noun + "s"
-	if jobs >= starvingJobs {
-		if f.Jobs, many = jobs, report.Count(jobs, noun); e.Loop.Inferred || e.Loop.Caveats[event.SeesJobs] != "" {
+	if jobs >= starvingJobs && !e.Loop.Inferred {
+		if f.Jobs, many = jobs, report.Count(jobs, noun); e.Cut || e.Loop.Caveats[event.SeesJobs] != "" {
 			many = "at least " + many
 		}
 	}

@@ -3,6 +3,7 @@ package diff
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/looptrace/looptrace/analyze/report"
@@ -12,6 +13,7 @@ import (
 // coverage tells what the second run exercised.
 type coverage struct {
 	after    *report.Report
+	byLoop   bool
 	was, now functions
 }
 
@@ -32,9 +34,9 @@ type anonymousKey struct {
 // anyFile stands for the files that the first run does not have.
 const anyFile = "\x00"
 
-func newCoverage(before, after *report.Report) *coverage {
+func newCoverage(before, after *report.Report, byLoop bool) *coverage {
 	was := index(before.Ran, nil)
-	return &coverage{after: after, was: was, now: index(after.Ran, was.files)}
+	return &coverage{after: after, byLoop: byLoop, was: was, now: index(after.Ran, was.files)}
 }
 
 func index(ran []report.Function, known map[string]bool) functions {
@@ -79,6 +81,9 @@ func (c *coverage) explain(f *report.Finding) (Status, string) {
 		if n.Check == f.Check && !n.Partly {
 			return NotExercised, "The second input cannot show it: " + n.Reason + "."
 		}
+	}
+	if c.byLoop && f.Loop != "" && !slices.Contains(c.after.LoopNames, f.Loop) {
+		return NotExercised, "Its loop did not run in the second recording."
 	}
 	if timed := f.Check == report.LongTask || f.Check == report.Starvation || f.Check == report.TaskBacklog; timed && f.Worst > 0 && f.Worst < s.Threshold && !f.Unfinished {
 		return NotExercised, "It lies below the second report's threshold."

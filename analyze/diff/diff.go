@@ -54,8 +54,11 @@ func (c *Change) Finding() *report.Finding { return cmp.Or(c.After, c.Before) }
 // Compare matches the findings of two runs, although lines may have moved and
 // the runs may differ in length.
 func Compare(before, after *report.Report) *Result {
-	r := &Result{Schema: report.Schema, Before: before.Summary, After: after.Summary, Findings: match(before.Findings, after.Findings)}
-	ran := newCoverage(before, after)
+	r := &Result{Schema: report.Schema, Before: before.Summary, After: after.Summary}
+	// A program's only loop is often named after its script, which may be a copy.
+	byLoop := len(before.LoopNames) > 1 || len(after.LoopNames) > 1
+	r.Findings = match(before.Findings, after.Findings, byLoop)
+	ran := newCoverage(before, after, byLoop)
 	for i := range r.Findings {
 		c := &r.Findings[i]
 		c.Check = c.Finding().Check

@@ -15,7 +15,7 @@ type likeness func(f *report.Finding) string
 
 // match pairs findings by ever weaker likenesses. Those that are alike in the
 // same way pair off in the order of their lines, which an edit seldom changes.
-func match(before, after []report.Finding) []Change {
+func match(before, after []report.Finding, byLoop bool) []Change {
 	old, current := byLine(before), byLine(after)
 	manyServices := hasManyServices(before) || hasManyServices(after)
 	changes := []Change{}
@@ -28,7 +28,10 @@ func match(before, after []report.Finding) []Change {
 			if manyServices {
 				alike += "\x00" + f.Service
 			}
-			return fmt.Sprintf("%s %q %q %s", f.Check, f.Loop, f.Attributes, alike)
+			if byLoop {
+				alike += fmt.Sprintf("%q %q", f.Loop, f.Attributes)
+			}
+			return string(f.Check) + alike
 		}
 		waiting := map[string][]*report.Finding{}
 		for _, f := range old {

@@ -97,7 +97,7 @@ func Label(at event.Place, source event.Source) string {
 	case at.Runtime == event.Go && at.File != "": // A Go function's name already says which package it is in.
 		at.File = path.Base(at.File)
 	}
-	return cmp.Or(at.String(), "unnamed")
+	return cmp.Or(at.String(), "unnamed code")
 }
 
 // Delay says how late the victim was.
@@ -161,10 +161,14 @@ func (s *Summary) Facts() []Fact {
 		}
 		return Count(*n, noun)
 	}
-	list.add("Ran", " ", strings.Join(slices.DeleteFunc([]string{count(s.Tasks, "task"), count(s.Jobs, "job")},
+	label, on := "Ran", "on "
+	if s.Tasks == nil && s.Loops <= 1 {
+		label, on = "Host", ""
+	}
+	list.add(label, " ", strings.Join(slices.DeleteFunc([]string{count(s.Tasks, "task"), count(s.Jobs, "job")},
 		func(s string) bool { return s == "" }), " and "),
 		when(s.Loops > 1, "in %s", Count(s.Loops, "loop")), when(s.Instances > 1, "of %s", Count(s.Instances, "process")),
-		when(len(s.Hosts) > 0, "on %s", strings.Join(s.Hosts, ", ")))
+		when(len(s.Hosts) > 0, "%s%s", on, strings.Join(s.Hosts, ", ")))
 	list.add("Ended", "", stopReasons[s.StopReason])
 	if s.Utilization != nil {
 		list.add("Busy", "; ", Percent(*s.Utilization)+" of the time",

@@ -56,6 +56,11 @@ func ReadJSON(r io.Reader) (*Report, error) {
 	case report.Schema < 1 || report.Findings == nil:
 		return nil, errors.New("not a looptrace report: it needs a schema and a list of findings")
 	}
+	for i, f := range report.Findings {
+		if f.Check == "" || f.Severity != Error && f.Severity != Warning {
+			return nil, fmt.Errorf("finding %d of the report needs a check, and a severity of error or warning", i+1)
+		}
+	}
 	if _, err := dec.Token(); !errors.Is(err, io.EOF) {
 		return nil, errors.New("there is more after the end of the report")
 	}

@@ -26,6 +26,8 @@ type Report struct {
 	// Ran lists the functions that were seen to run, so that a comparison can
 	// tell a fault that was fixed from one that was not exercised.
 	Ran []Function `json:"ran,omitempty"`
+	// LoopNames lists the names of the loops that ran, for the same reason.
+	LoopNames []string `json:"loop_names,omitempty"`
 }
 
 // NotChecked is a check that the input cannot support.
