@@ -112,7 +112,7 @@ func (l *Loop) checkpointAfter(f func()) {
 func (l *Loop) guard(w Work) {
 	defer func() {
 		if v := recover(); v != nil {
-			l.uncaught(newPanicError(v))
+			_ = l.uncaught(newPanicError(v))
 		}
 	}()
 	w.Run()

@@ -2,6 +2,8 @@
 (/** @param {{promiseState(v: unknown): [state: number, result: unknown]}} host */ function (host) {
   'use strict';
   const lineWidth = 80, maxItems = 100;
+  // Listing an array's other keys lists its indexes too, which for a long one would be a long task.
+  const maxKeyedLength = 10000;
   const notPromise = 0, pending = 1, rejected = 3;
   const TypedArray = Object.getPrototypeOf(Int8Array);
   /** @type {Record<string, string>} */
@@ -89,6 +91,18 @@
     return out;
   }
 
+  /** Copies only the members that will be shown. @param {Set<unknown> | Map<unknown, unknown>} collection */
+  function firstOf(collection) {
+    /** @type {Record<number, unknown> & {length: number}} */
+    const list = { length: collection.size };
+    let n = 0;
+    for (const member of collection) {
+      list[n] = member;
+      if (++n === maxItems) break;
+    }
+    return list;
+  }
+
   /** @param {any} v @param {string | null} name @param {(v: unknown) => string} show @returns {Shape} */
   function shapeOf(v, name, show) {
     const tag = v[Symbol.toStringTag];
@@ -98,10 +112,10 @@
       return { head: name === 'Array' ? '' : title(`(${v.length})`), list: true, items: () => elements(v, show) };
     }
     if (Object.prototype.toString.call(v) === '[object Arguments]') return { head: '[Arguments]' };
-    if (v instanceof Set) return { head: title(`(${v.size})`), items: () => elements([...v], show) };
+    if (v instanceof Set) return { head: title(`(${v.size})`), items: () => elements(firstOf(v), show) };
     if (v instanceof Map) {
       const pair = (/** @type {any} */ p) => `${show(p[0])} => ${show(p[1])}`;
-      return { head: title(`(${v.size})`), items: () => elements([...v], pair) };
+      return { head: title(`(${v.size})`), items: () => elements(firstOf(v), pair) };
     }
     if (v instanceof WeakMap || v instanceof WeakSet) return { head: title(), items: () => ['<items unknown>'] };
     if (typeof v === 'function') return { head: functionText(v, name), bare: true };
@@ -119,7 +133,7 @@
   /** @param {any} v @param {Shape} shape @returns {(string | symbol)[]} */
   function keysOf(v, shape) {
     /** @type {(string | symbol)[]} */
-    let keys = v instanceof TypedArray ? [] : Object.keys(v);
+    let keys = shape.list && v.length > maxKeyedLength ? [] : Object.keys(v);
     if (shape.list || v instanceof String) keys = keys.filter(k => !/^(0|[1-9]\d*)$/.test(String(k)));
     if (v instanceof Error) {
       keys = keys.filter(k => !(['name', 'message', 'stack'].includes(String(k)) && shape.head.includes(Reflect.get(v, k))));

@@ -10,6 +10,7 @@ log(range(7), range(30), range(120), range(26).map(i => String.fromCharCode(97 +
 log(range(8).map(id => ({ id, name: 'user' + id })), range(8).map(i => [i]), range(10).map(i => i * 1234.5));
 log({ first: 'a'.repeat(30), second: 'b'.repeat(30), third: 'c'.repeat(30), nested: { list: range(10) } });
 for (let n = 60; n < 68; n++) log({ key: 'x'.repeat(n) }, ['x'.repeat(n + 5)], new Set(['x'.repeat(n - 2)]));
+log(new Set(range(102)), Array(20000).fill(0));
 log(['line one\n'.repeat(10)]);
 log(new Map([['a', 1], [{ k: 1 }, [2]]]), new Set([1, 'a']), new Map(), new Set(), new WeakMap(), new Uint8Array(3));
 log(function named() {}, () => {}, async function later() {}, function* gen() {}, class A {}, class B extends Map {}, Object.assign(function f() {}, { x: 1 }));
