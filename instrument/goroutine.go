@@ -64,5 +64,10 @@ func (d goroutineDump) blocked(l *Loop) (state string, stack event.Stack) {
 			stack = append(stack, event.Place{Function: lines[i-1][:open], File: position[:colon], Line: line, Runtime: event.Go})
 		}
 	}
+	// QuickJS reads the clock and takes memory through its libc. That is a
+	// script at work, not a host that blocks.
+	if slices.ContainsFunc(stack[:min(len(stack), 8)], func(p event.Place) bool { return strings.HasPrefix(p.Function, "modernc.org/libc.") }) {
+		return "", nil
+	}
 	return state, stack
 }

@@ -3,6 +3,7 @@
 package otlpfile
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/hex"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/go-faster/jx"
 
@@ -21,6 +23,8 @@ const (
 	lineBytes = 256 << 10
 	// maxHeads bounds the loops whose encoded resource is remembered.
 	maxHeads = 4096
+	// replacement stands for bytes that are not UTF-8.
+	replacement = "\uFFFD"
 )
 
 // Exporter is an [event.Exporter] that writes whole lines.
@@ -32,6 +36,7 @@ type Exporter struct {
 	loop  *event.Loop
 	heads map[*event.Loop]string
 	attrs []event.Attr
+	label []byte
 	keys  []keyText
 	trace struct {
 		id   event.TraceID
@@ -108,7 +113,7 @@ func (x *Exporter) write() {
 
 func (x *Exporter) raw(s string) { x.out.Buf = append(x.out.Buf, s...) }
 
-func (x *Exporter) str(s string) { x.out.Str(strings.ToValidUTF8(s, "\uFFFD")) }
+func (x *Exporter) str(s string) { x.out.Str(strings.ToValidUTF8(s, replacement)) }
 
 func (x *Exporter) beginLine(loop *event.Loop) {
 	x.loop = loop
@@ -151,11 +156,14 @@ func (x *Exporter) span(e *event.Event) {
 	}
 	x.raw(`","name":"`)
 	x.raw(e.Kind.String())
-	if label := e.Label(); label == "" {
+	if x.label = e.AppendLabel(x.label[:0]); len(x.label) == 0 {
 		x.raw(`"`)
 	} else {
 		quote := len(w.Buf)
-		x.str(label)
+		if !utf8.Valid(x.label) {
+			x.label = bytes.ToValidUTF8(x.label, []byte(replacement))
+		}
+		w.ByteStr(x.label)
 		w.Buf[quote] = ' ' // The label goes on where the kind ends, in one string.
 	}
 	x.raw(`,"kind":1,"startTimeUnixNano":"`)

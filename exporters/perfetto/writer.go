@@ -151,10 +151,10 @@ func (w *writer) args(e *event.Event) {
 // the browser's own events.
 func title(e *event.Event) string {
 	kind := strings.TrimPrefix(e.Kind.String(), prefix)
-	label := e.Label()
+	label := string(e.AppendLabel(nil))
 	switch e.Kind {
 	case event.Task, event.Stall:
-		kind, label = cmp.Or(string(e.Source), "task"), cmp.Or(label, e.Callback.Position())
+		kind, label = cmp.Or(string(e.Source), "task"), cmp.Or(e.Callback.Function, e.Callback.Position())
 		if e.Kind == event.Stall {
 			label += " (never ended)"
 		}

@@ -1,6 +1,11 @@
 package event
 
-import "strings"
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+)
 
 // Kind is the kind of span that an event is. The zero Kind is invalid.
 type Kind uint8
@@ -53,25 +58,44 @@ func KindOf(spanName string) Kind {
 	return 0
 }
 
-// Label is the function name that follows the kind in the span's name, or "".
-func (e *Event) Label() string {
-	switch e.Kind {
-	case Task, Stall, Root:
-		return e.Callback.Function
-	case Drain:
-		if len(e.Top) > 0 {
-			return e.Top[0].Place.Function
-		}
-		return e.LongestAt.Function
-	default:
-		return ""
+// AppendLabel appends what follows the kind in the span's name, if anything
+// does: the function that a reader of a timeline wants to see there.
+func (e *Event) AppendLabel(dst []byte) []byte {
+	p := &e.Callback
+	switch {
+	case e.Kind == Drain && len(e.Top) > 0:
+		p = &e.Top[0].Place
+	case e.Kind == Drain:
+		p = &e.LongestAt
+	case e.Kind == Stall && len(e.Stack) > 0:
+		return appendLabel(dst, e.Stack.Culprit())
+	case e.Kind == Samples && len(e.Samples) > 0:
+		heaviest := slices.MaxFunc(e.Samples, func(a, b Sample) int { return cmp.Compare(a.Time, b.Time) })
+		return appendLabel(dst, heaviest.Stack.Culprit())
+	case e.Kind != Task && e.Kind != Stall && e.Kind != Root:
+		return dst
 	}
+	return appendLabel(dst, *p)
+}
+
+func appendLabel(dst []byte, p Place) []byte {
+	base := func(path string) string { return path[strings.LastIndexByte(path, '/')+1:] }
+	switch {
+	case p.Runtime == Go:
+		return append(dst, base(p.Function)...)
+	case p.Function != "" || p.File == "":
+		return append(dst, p.Function...)
+	case p.Line == 0:
+		return append(dst, base(p.File)...)
+	}
+	return strconv.AppendInt(append(append(dst, base(p.File)...), ':'), int64(p.Line), 10)
 }
 
 // Name is the span's name: its kind, then a space and its label if it has one.
 func (e *Event) Name() string {
-	if label := e.Label(); label != "" {
-		return e.Kind.String() + " " + label
+	var buf [64]byte
+	if label := e.AppendLabel(buf[:0]); len(label) > 0 {
+		return e.Kind.String() + " " + string(label)
 	}
 	return e.Kind.String()
 }

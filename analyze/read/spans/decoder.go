@@ -248,8 +248,8 @@ func (d *decoder) complete(r *resource) (err error) {
 		}
 		return fmt.Errorf("%s span %x: %s", e.Kind, e.SpanID, d.fault.Error())
 	}
-	if e.Kind == event.Task {
-		e.Callback.Function = cmp.Or(e.Callback.Function, d.label)
+	if e.Kind == event.Task && e.Callback.IsZero() { // With a file, the label may be its position.
+		e.Callback.Function = d.label
 	}
 	if r.loop == nil {
 		if r.loop, err = d.loopOf(r); err != nil {
