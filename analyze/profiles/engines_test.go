@@ -19,6 +19,9 @@ import (
 	"github.com/looptrace/looptrace/instrument"
 	"github.com/looptrace/looptrace/instrument/event"
 	"github.com/looptrace/looptrace/loop"
+	"github.com/looptrace/looptrace/loop/js"
+	jsgoja "github.com/looptrace/looptrace/loop/js/goja"
+	jsquickjs "github.com/looptrace/looptrace/loop/js/quickjs"
 )
 
 // These tests profile real engines. Each script runs until the time END.
@@ -56,6 +59,14 @@ func onGoja(t *testing.T, script string) func(time.Time) {
 				t.Error(err)
 			}
 		})
+	}
+}
+
+func onOurLoop[V any, E js.Engine[V]](t *testing.T, engine func() E, script string) func(time.Time) {
+	return func(end time.Time) {
+		if _, err := js.Run(t.Context(), js.Engine[V](engine()), js.Script{Name: "app.js", Source: until(script, end)}, js.Options{}); err != nil {
+			t.Error(err)
+		}
 	}
 }
 
@@ -112,6 +123,9 @@ func TestGoCPUProfiles(t *testing.T) {
 		{name: "goja, chain", host: onGoja(t, chain), want: report.Starvation, culprit: "onGoja", drain: true},
 		{name: "goja, brief tasks", host: onGoja(t, briefly)},
 		{name: "goja, with idle time", host: onGoja(t, sometimes), idles: true},
+		{name: "our loop, goja", host: onOurLoop(t, jsgoja.New, block), want: report.LongTask, culprit: "(timer callbacks)"},
+		{name: "our loop, QuickJS", host: onOurLoop(t, jsquickjs.New, chain), want: report.Starvation, culprit: "callbacks)", drain: true},
+		{name: "our loop, brief tasks", host: onOurLoop(t, jsquickjs.New, briefly)},
 		{name: "QuickJS, chain", host: onQuickJS(t, chain), want: report.Starvation, culprit: "onQuickJS", drain: true},
 		{name: "QuickJS, one long job", host: onQuickJS(t, longJob), want: report.LongTask, culprit: "onQuickJS", drain: true},
 	} {

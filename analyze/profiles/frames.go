@@ -75,6 +75,7 @@ var goPatterns = []pattern{
 	{prefix: ourLoop + "runTimers", source: event.SourceTimer},
 	{prefix: ourLoop + "scheduleFunc", holder: event.HolderTimer},
 	{prefix: ourLoop + "Post\x00", holder: event.HolderTask},
+	{prefix: ours + "loop/js.(*Host[...]).schedule", holder: event.HolderTimer},
 	{prefix: ours + "loop.react", role: queuing, holder: event.HolderReaction},
 
 	{prefix: "github.com/dop251/", role: library},

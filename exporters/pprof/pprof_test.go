@@ -12,8 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/pprof/profile"
-
 	"github.com/looptrace/looptrace/analyze"
 	"github.com/looptrace/looptrace/analyze/report"
 	"github.com/looptrace/looptrace/exporters/otlpfile"
@@ -102,11 +100,7 @@ func save(t *testing.T, name string, events []event.Event) string {
 
 // flat sums a sample type by the innermost function and the labels.
 func flat(t *testing.T, events []event.Event, sampleType string) map[string]int64 {
-	data, _ := os.ReadFile(save(t, "cpu.pb.gz", events))
-	p, err := profile.ParseData(data)
-	if err != nil {
-		t.Fatal(err)
-	}
+	p := load(t, save(t, "cpu.pb.gz", events))
 	index, err := p.SampleIndexByName(sampleType)
 	if err != nil {
 		t.Fatal(err)

@@ -108,6 +108,11 @@ func (c *cursor) ahead(n int) []byte {
 	return c.rest()
 }
 
+func (c *cursor) atLineEnd() bool {
+	text := c.ahead(len("\r\n"))
+	return after(text, "\n") != nil || after(text, "\r\n") != nil
+}
+
 // expect consumes the next byte, which must be one of set.
 func (c *cursor) expect(set string) (byte, error) {
 	b, err := c.peek()

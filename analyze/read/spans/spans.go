@@ -48,9 +48,10 @@ func (r *Reader) Read(ctx context.Context, src io.Reader) (Stats, error) {
 	var stats Stats
 	d := r.begin(ctx, &stats)
 	d.in.reset(src, d.in.buf[:0])
-	for parallel := true; ; {
+	for first, parallel := true, true; ; first = false {
 		var err error
-		if parallel {
+		// Where documents share a line, a search for its end after each would be wasted.
+		if parallel && (first || d.in.atLineEnd()) {
 			if parallel, err = r.readLines(ctx, &d.in, &stats); err != nil {
 				return stats, err
 			}

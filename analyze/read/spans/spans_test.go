@@ -273,8 +273,12 @@ func TestHealthySpansCostNoAllocation(t *testing.T) {
 }
 
 func BenchmarkRead(b *testing.B) {
-	for shape, documents := range jsonShapes(testEvents(9000, 1000)) {
-		data := text(documents, false)
+	events := testEvents(9000, 1000)
+	inputs := map[string][]byte{"no line ends": bytes.ReplaceAll(text(collector.lines(events, 3), false), newline, nil)}
+	for shape, documents := range jsonShapes(events) {
+		inputs[shape] = text(documents, false)
+	}
+	for shape, data := range inputs {
 		b.Run(shape, func(b *testing.B) {
 			r := NewReader(func(*event.Event) error { return nil })
 			b.SetBytes(int64(len(data)))
