@@ -20,7 +20,7 @@ const (
 	graceTime = 5 * time.Second
 	// settleTime is how long the last records may take to come after the command has ended.
 	settleTime = 300 * time.Millisecond
-	checkEvery = 25 * time.Millisecond
+	checkEvery = 5 * time.Millisecond
 )
 
 // supervisor sees a command to its end.
@@ -59,12 +59,7 @@ func (r *recording) supervise(cmd *exec.Cmd) {
 		if s.step(time.Now()) {
 			return
 		}
-		if waiting == nil {
-			check = time.After(time.Millisecond)
-		} else if s.signal != nil {
-			check = time.After(checkEvery)
-		}
-		if waiting == nil && time.Since(s.endedAt) > checkEvery {
+		if waiting == nil || s.signal != nil {
 			check = time.After(checkEvery)
 		}
 	}
@@ -125,7 +120,8 @@ func (s *supervisor) step(now time.Time) bool {
 		s.result.Status = exitStatus(s.cmd.ProcessState)
 	}
 	if s.signal == nil {
-		return ended && (len(s.conns) == 0 || now.Sub(s.endedAt) >= settleTime && !s.behind())
+		// With no process so far, one may be waiting to be accepted.
+		return ended && (len(s.conns) == 0 && s.result.Processes > 0 || now.Sub(s.endedAt) >= settleTime && !s.behind())
 	}
 	since := now.Sub(s.askedAt)
 	force := s.force || s.stopping == event.ReasonTimeout && since >= graceTime

@@ -7,7 +7,7 @@ const { promiseHooks } = require('node:v8');
 const { BroadcastChannel, threadId } = require('node:worker_threads');
 const { KEY, Turn, Source, Word, Shared, State, clock, askStamp, ringBell } = require('./wire.cjs');
 const turns = require('./turns.cjs');
-const { OURS, claimPorts, stack, siteNamed, stampedSite, pending, liveTimers, watchTimers } = require('./places.cjs');
+const { stack, siteNamed, stampedSite, pending, liveTimers, watchTimers } = require('./places.cjs');
 
 /** @typedef {import('./places.cjs').Timer} Timer */
 /**
@@ -23,6 +23,8 @@ const STALL_MS = 80, CENSUS_EVERY_MS = 200;
 
 /** @type {Int32Array} */
 let shared;
+/** The async ids of the preload's own message ports lie between these. */
+const ownIds = { from: 0, to: 0 };
 let inCallback = true;
 /** The HTTP parser that the open turn serves. @type {Resource | undefined} */
 let parser;
@@ -43,7 +45,8 @@ const dueAt = timer => timerOrigin + timer._idleStart + Math.trunc(timer._idleTi
 /** @param {unknown} callback */
 const nameOf = callback => typeof callback === 'function' ? callback.name : '';
 
-function before() {
+/** @param {number} id */
+function before(id) {
   if (words[DEPTH] > 0) return void words[DEPTH]++;
   const resource = /** @type {Resource} */ (executionAsyncResource()), kind = resource.constructor;
   if (kind === Object && 'args' in resource) return beginTick();
@@ -66,7 +69,7 @@ function before() {
   } else {
     const { type } = resource;
     if (type === 'HTTPINCOMINGMESSAGE' || type === 'HTTPCLIENTREQUEST') parser = resource;
-    begin(!parser && stampedSite(resource) === OURS ? Source.OURS : Source.IO, siteNamed(parser ? type : nameOf(kind)), now);
+    begin(id > ownIds.from && id < ownIds.to ? Source.OURS : Source.IO, siteNamed(parser ? type : nameOf(kind)), now);
   }
 }
 
@@ -147,6 +150,7 @@ function probe() {
     if (turn[Turn.NUMBER] !== 0 && turns.slept() === 0) {
       hit = sample(now);
     } else if (stack(8).length === 0) {
+      sendUnheard();
       turns.close();
       parser = undefined;
       words[DEPTH] = 0;
@@ -163,7 +167,20 @@ function probe() {
 
 /** @type {WeakMap<object, number>} */
 const rejected = new WeakMap();
-let rejections = 0, justRejected = false;
+let rejections = 0;
+/**
+ * A rejection that nobody listens for. Reading its stack now would cost Node the
+ * source line of its fatal message, so it is sent at the next chance.
+ * @type {{ reason: unknown, promise: number } | undefined}
+ */
+let unheard;
+
+function sendUnheard() {
+  const held = unheard;
+  unheard = undefined;
+  if (held) sendError('rejection', held.reason, held.promise);
+  return held !== undefined;
+}
 
 /** @param {'uncaught' | 'rejection'} kind @param {unknown} error @param {number} [promise] */
 function sendError(kind, error, promise) {
@@ -181,7 +198,6 @@ function sendError(kind, error, promise) {
 /** Tells the watchdog something. A channel that stayed open would hear the other threads too. @param {object} message */
 function announce(message) {
   const channel = new BroadcastChannel(KEY);
-  claimPorts(channel);
   channel.postMessage(message);
   channel.close();
   ringBell(shared);
@@ -200,11 +216,11 @@ function finish(reason) {
 
 /**
  * Records this thread's loop.
- * @param {Int32Array} processWords @param {import('node:worker_threads').Worker} [watchdog]
+ * @param {Int32Array} processWords @param {number} firstId the async id before the preload began
+ * @param {import('node:worker_threads').Worker} [watchdog]
  */
-function observe(processWords, watchdog) {
+function observe(processWords, firstId, watchdog) {
   shared = processWords;
-  if (watchdog) claimPorts(watchdog);
   const cpuWait = turns.start(shared);
   send({ loop: { timers: Number.isFinite(timerOrigin), cpuWait, stacks: process.features.inspector } });
   const collections = new PerformanceObserver(list => {
@@ -224,9 +240,11 @@ function observe(processWords, watchdog) {
 
   /** @param {string | symbol} name @param {unknown} first @param {unknown} second */
   function see(name, first, second) {
+    const justRejected = sendUnheard();
     if (name === 'unhandledRejection') {
       rejected.set(Object(second), ++rejections);
-      sendError('rejection', first, rejections);
+      unheard = { reason: first, promise: rejections };
+      if (process.listenerCount(name) > 0) sendUnheard();
     } else if (name === 'rejectionHandled') {
       mark();
       send({ error: { kind: 'handled_late', at: clock(), promise: rejected.get(Object(first)) } });
@@ -245,7 +263,6 @@ function observe(processWords, watchdog) {
       stop();
       finish(failed ? 'error' : words[DEPTH] > 0 ? 'exit' : 'done');
     }
-    justRejected = name === 'unhandledRejection';
   }
 
   // A listener would change what Node does about a rejection, so the events are watched as they are emitted.
@@ -269,6 +286,7 @@ function observe(processWords, watchdog) {
   Object.defineProperty(process, Symbol.for(KEY), { value: probe });
   watchTimers();
   announce({ thread: threadId, memory: turns.memory });
+  Object.assign(ownIds, { from: firstId, to: new AsyncResource(KEY).asyncId() });
 }
 
 module.exports = { observe };

@@ -1,7 +1,6 @@
 // Stacks, and where callbacks were scheduled.
 'use strict';
 const timers = require('node:timers');
-const { MessagePort } = require('node:worker_threads');
 const { KEY, clock } = require('./wire.cjs');
 const { send } = require('./turns.cjs');
 
@@ -96,17 +95,6 @@ class Stamp extends class { constructor(/** @type {object} */ target) { return t
   static site(target) { return #site in target ? target.#site : 0; }
 }
 
-/** The site of the preload's own message ports. */
-const OURS = -1;
-
-/** Marks the ports inside a Worker or a channel, so that their callbacks do not count as the program's. @param {object} holder */
-function claimPorts(holder) {
-  for (const key of Object.getOwnPropertySymbols(holder)) {
-    const port = Reflect.get(holder, key);
-    if (port instanceof MessagePort && !Stamp.site(port)) new Stamp(port, OURS);
-  }
-}
-
 /** The program's timers that have not fired. Cleared ones are swept out as it grows. @type {Set<Timer>} */
 const pending = new Set();
 let sweepAt = 16;
@@ -127,8 +115,12 @@ function watchTimers() {
     /** @this {unknown} @param {Function} callback */
     const wrapper = function (callback) {
       const timer = Reflect.apply(original, this, arguments);
-      new Stamp(timer, siteOf(callback));
-      if (tracked && pending.add(timer).size >= sweepAt) liveTimers();
+      try {
+        new Stamp(timer, siteOf(callback));
+        if (tracked && pending.add(timer).size >= sweepAt) liveTimers();
+      } catch {
+        // The stack is nearly full. The timer is set, so the program must get it.
+      }
       return timer;
     };
     Object.defineProperties(wrapper, Object.getOwnPropertyDescriptors(original));
@@ -136,4 +128,4 @@ function watchTimers() {
   }
 }
 
-module.exports = { OURS, claimPorts, stack, siteNamed, stampedSite: Stamp.site, pending, liveTimers, watchTimers };
+module.exports = { stack, siteNamed, stampedSite: Stamp.site, pending, liveTimers, watchTimers };

@@ -1,5 +1,6 @@
 // Node loads this into every thread of a recorded program, through NODE_OPTIONS.
 'use strict';
+const { AsyncResource } = require('node:async_hooks');
 const threads = require('node:worker_threads');
 
 /** Package managers only launch the program. */
@@ -24,10 +25,10 @@ function startWatchdog(link) {
   return watchdog;
 }
 
-/** Node runs module hooks in a thread that serves only start-up. Node 20 shows it only by its data. */
+/** Node runs module hooks in a thread that serves only start-up. Node 20 shows it only on the stack. */
 function isLoaderThread() {
   if ('isInternalThread' in threads) return threads.isInternalThread;
-  return !process.argv[1] && threads.workerData?.lock instanceof SharedArrayBuffer;
+  return !threads.isMainThread && require('./places.cjs').stack(30).some(frame => frame.file === 'node:internal/modules/esm/worker');
 }
 
 function start() {
@@ -35,9 +36,10 @@ function start() {
   if (!link || versions.bun || versions.deno || LAUNCHER.test(argv[1] ?? '')) return;
   const { KEY, Shared, State } = require('./wire.cjs');
   if (Symbol.for(KEY) in process || isLoaderThread()) return;
+  const firstId = new AsyncResource(KEY).asyncId();
   const watchdog = threads.isMainThread ? startWatchdog(link) : undefined;
   const shared = threads.getEnvironmentData(KEY);
-  if (shared instanceof Int32Array && shared[Shared.STATE] !== State.OFF) require('./observe.cjs').observe(shared, watchdog);
+  if (shared instanceof Int32Array && shared[Shared.STATE] !== State.OFF) require('./observe.cjs').observe(shared, firstId, watchdog);
 }
 
 try {

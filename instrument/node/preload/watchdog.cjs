@@ -139,8 +139,8 @@ let used = usage(), usedAt = clock();
 /** Sleeps. If it oversleeps, and not for want of a CPU, the process stood still. @param {number} ms */
 function sleep(ms) {
   const from = clock();
-  const rung = Atomics.wait(shared, Shared.BELL, 0, ms) !== 'timed-out';
-  Atomics.store(shared, Shared.BELL, 0);
+  Atomics.wait(shared, Shared.BELL, 0, ms);
+  const rung = Atomics.exchange(shared, Shared.BELL, 0) === 1;
   const now = clock(), over = now - from - ms;
   if (over >= PAUSE_MS || now - usedAt >= 2 * FLUSH_MS) {
     const before = used;
