@@ -17,7 +17,7 @@ import (
 	"github.com/looptrace/looptrace/instrument/event"
 )
 
-// FromEnv, in place of a URL, takes the address from
+// FromEnv stands in place of a URL for the address in
 // OTEL_EXPORTER_OTLP_TRACES_ENDPOINT or OTEL_EXPORTER_OTLP_ENDPOINT.
 const FromEnv = "env"
 

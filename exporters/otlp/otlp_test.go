@@ -221,7 +221,7 @@ func TestCollectorThatDiesAndReturnsIsUsedAgain(t *testing.T) {
 		}
 		c.Stop()
 		for len(warned) > 0 {
-			<-warned
+			t.Log(<-warned)
 		}
 		ran += otlptest.Run{Turns: 5, SlowEvery: 2}.Export(t, x)
 		_ = x.Flush()
