@@ -72,7 +72,7 @@ func TestMemoryIsBounded(t *testing.T) {
 		for range turns {
 			turn()
 		}
-		if held := liveHeap() - before; held > 28<<20 {
+		if held := liveHeap() - before; held > 24<<20 {
 			t.Errorf("%s: the analyzer holds %d MB", name, held>>20)
 		}
 		r, err := a.Report()

@@ -40,6 +40,9 @@ func (p *Pass) Findings() (findings []report.Finding, notes []string) {
 	if p.guilty.Overflowed() || p.victims.Overflowed() {
 		notes = append(notes, fmt.Sprintf("Victims are named only for the %s longest turns and waits.", report.Number(maxJoined)))
 	}
+	if p.rejections.Overflowed() && slices.ContainsFunc(findings, func(f report.Finding) bool { return f.Check == report.RejectionBoundary }) {
+		notes = append(notes, fmt.Sprintf("False reports are told apart only among the first %s.", report.Count(maxJoined, "rejection")))
+	}
 	return findings, notes
 }
 

@@ -18,8 +18,8 @@ const DefaultThreshold = 50 * time.Millisecond
 
 // These limits bound the memory of a pass. Past one, the worst entries stay.
 const (
-	maxFindings = 5000
-	maxJoined   = 20000 // guilty turns, victims, and rejections whose fate is followed
+	maxFindings = 2000
+	maxJoined   = 10000 // guilty turns, victims, and rejections whose fate is followed
 	maxListed   = 5     // victims, functions and callbacks in one finding
 )
 
@@ -87,7 +87,10 @@ type ref struct {
 }
 
 func (r ref) compare(s ref) int {
-	return cmp.Or(cmp.Compare(r.number, s.number), cmp.Compare(r.loop.id, s.loop.id))
+	if r.number != s.number {
+		return cmp.Compare(r.number, s.number)
+	}
+	return cmp.Compare(r.loop.id, s.loop.id)
 }
 
 // key is what the occurrences of one finding have in common.

@@ -42,7 +42,7 @@ type victim struct {
 }
 
 func compareVictims(a, b *victim) int {
-	if c := cmp.Or(cmp.Compare(b.blocked, a.blocked), cmp.Compare(b.Late, a.Late)); c != 0 {
+	if c := cmp.Or(cmp.Compare(b.blocked, a.blocked), cmp.Compare(a.turn.number, b.turn.number), cmp.Compare(b.Late, a.Late)); c != 0 {
 		return c
 	}
 	if c := cmp.Or(a.turn.compare(b.turn), a.place.Compare(b.place), compareBools(a.finding == nil, b.finding == nil)); c != 0 || a.finding == nil {

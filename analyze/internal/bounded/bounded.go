@@ -9,7 +9,8 @@ type Map[K comparable, V any] struct {
 	limit   int
 	compare func(a, b *V) int
 	entries map[K]*V
-	dropped bool
+	// floor is the best value that was dropped. Nothing worse can ever stay.
+	floor *V
 }
 
 // New returns a map of up to limit entries. Compare is a total order that puts
@@ -21,8 +22,11 @@ func New[K comparable, V any](limit int, compare func(a, b *V) int) *Map[K, V] {
 // Get returns the value at key, or nil.
 func (m *Map[K, V]) Get(key K) *V { return m.entries[key] }
 
-// Put adds an entry.
+// Put adds an entry, unless it is too poor to stay.
 func (m *Map[K, V]) Put(key K, value *V) {
+	if m.floor != nil && m.compare(value, m.floor) >= 0 {
+		return
+	}
 	// Trimming in bulk keeps the cost of an entry logarithmic.
 	if m.entries[key] = value; len(m.entries) >= m.limit+m.limit/2 {
 		m.Values()
@@ -39,9 +43,9 @@ func (m *Map[K, V]) Values() []*V {
 	if len(values) <= m.limit {
 		return values
 	}
-	m.dropped = true
+	m.floor = new(*values[m.limit])
 	for key, v := range m.entries {
-		if m.compare(v, values[m.limit]) >= 0 {
+		if m.compare(v, m.floor) >= 0 {
 			delete(m.entries, key)
 		}
 	}
@@ -49,4 +53,4 @@ func (m *Map[K, V]) Values() []*V {
 }
 
 // Overflowed reports whether more entries were put than the map keeps.
-func (m *Map[K, V]) Overflowed() bool { return m.dropped || len(m.entries) > m.limit }
+func (m *Map[K, V]) Overflowed() bool { return m.floor != nil || len(m.entries) > m.limit }

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/looptrace/looptrace/internal/testenv"
+)
+
+// runsDir returns a folder with recordings of one script that throws, and of
+// two edits of it: one that only moves the line, and one that mends it.
+func runsDir(t *testing.T) string {
+	t.Helper()
+	const throws = "setTimeout(function visit() {\n  JSON.parse('{');\n}, 1);\n"
+	dir := t.TempDir()
+	for _, run := range [][2]string{{"moved", "\n\n" + throws}, {"fixed", strings.Replace(throws, "'{'", "'{}'", 1)}, {"faulty", throws}} {
+		if err := os.WriteFile(filepath.Join(dir, "app.js"), []byte(run[1]), 0o666); err != nil {
+			t.Fatal(err)
+		}
+		testenv.Run(t, dir, "record", "app.js", "-o", run[0]+".json")
+	}
+	return dir
+}
+
+func TestAnalyzeAndDiff(t *testing.T) {
+	dir := runsDir(t)
+	// A busy machine must not add a long task.
+	for _, c := range []struct {
+		call   string
+		status int
+		want   string
+	}{
+		{"analyze faulty.json --long-task 1m", 0, "2 | JSON.parse('{');"},
+		{"analyze faulty.json faulty.json --long-task 1m --fail-on warning", 1, "1 error in 2 tasks"},
+		{"analyze faulty.json --long-task 1m --fail-on error --ignore uncaught-exception:visit", 0, "1 finding ignored"},
+		{"analyze fixed.json --long-task 1m --fail-on warning", 0, "No findings"},
+		{"analyze faulty.json --jaeger http://user:secret@localhost:1", 0, " http://localhost:1/trace/"},
+		{"analyze faulty.json --format html", 0, "uncaught-exception"},
+		{"analyze faulty.json --long-task 1m --format json -o saved.json --fail-on error", 1, ""},
+		{"diff saved.json fixed.json --long-task 1m --fail-on warning", 0, "fixed: uncaught-exception in visit"},
+		{"diff saved.json moved.json --long-task 1m --fail-on warning", 0, "No change"},
+		{"diff fixed.json saved.json --long-task 1m --fail-on error --format json", 1, `"status": "new"`},
+		{"diff fixed.json saved.json --long-task 1m --fail-on error --ignore uncaught-exception", 0, "Ignored findings"},
+		{"explain", 0, "timer-order"},
+		{"explain long-task", 0, "The repair"},
+
+		{"analyze", 2, "name a recording"},
+		{"analyze gone.json", 2, "gone.json"},
+		{"analyze saved.json", 2, "not a recording"},
+		{"analyze faulty.json -o ./faulty.json", 2, "is an input"},
+		{"analyze faulty.json -o no/report.txt", 2, "no/report.txt"},
+		{"analyze faulty.json --format yaml", 2, "text, json, html"},
+		{"analyze faulty.json --long-task 0", 2, "above zero"},
+		{"analyze faulty.json --ignore slow", 2, "long-task"},
+		{"analyze faulty.json --loop acme", 2, "no loop matches"},
+		{"analyze --service shop", 2, "need --jaeger"},
+		{"diff faulty.json", 2, "two runs"},
+		{"diff saved.json fixed.json -o saved.json", 2, "is an input"},
+		{"explain slow", 2, "microtask-starvation"},
+	} {
+		r := testenv.Run(t, dir, strings.Fields(c.call)...)
+		said := r.Stdout
+		if c.status == 2 {
+			said = r.Stderr
+		}
+		if r.Status != c.status || !strings.Contains(said, c.want) || strings.Contains(r.Stdout, "\x1b") {
+			t.Errorf("looptrace %s: want status %d and %q, got %+v", c.call, c.status, c.want, r)
+		}
+	}
+	if code := testenv.Analyze(t, dir, "moved.json", "--long-task", "1m").Findings[0].Code; code != "" {
+		t.Errorf("it quotes %q from a file that has changed", code)
+	}
+}
