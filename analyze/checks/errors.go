@@ -65,7 +65,7 @@ func rejected(at event.Place) string {
 // errorHit makes one finding of the errors of one type that one place raised.
 func errorHit(check report.Check, e *event.Event, i int) hit {
 	x := &e.Errors[i]
-	h := hit{key: key{check: check, place: x.Stack.Culprit(), variant: x.Type}, count: x.Count, index: i}
+	h := hit{key: key{check: check, place: raisedAt(x.Stack), variant: x.Type}, count: x.Count, index: i}
 	if h.place.Line == 0 {
 		// With no line, only the words tell errors apart. Numbers are left out,
 		// since they tend to differ each time.
@@ -79,6 +79,17 @@ func errorHit(check report.Check, e *event.Event, i int) hit {
 	}
 	h.culprit = h.place
 	return h
+}
+
+// raisedAt is the culprit of an error. Engines give text that was parsed at run
+// time, such as JSON, a frame in a file like "<input>", which nobody can open.
+func raisedAt(stack event.Stack) event.Place {
+	for i, at := range stack {
+		if !strings.HasPrefix(at.File, "<") {
+			return stack[i:].Culprit()
+		}
+	}
+	return stack.Culprit()
 }
 
 // quote ends a sentence with an error's own words.
