@@ -126,7 +126,7 @@ func (can abilities) sight() (event.Sight, map[event.Sight]string) {
 			caveats[sight] = why
 		}
 	}
-	const noTimers, noInspector = "this version of Node does not say when a timer is due", "this Node was built without the inspector"
+	const noTimers, noInspector = "this version of Node does not say when a timer is due", "this Node process has no inspector"
 	note(can.Timers, event.SeesWaits, "Node says when a timer was due, but not when I/O was ready", noTimers)
 	note(can.Timers, event.SeesTimers, "", noTimers)
 	note(can.Stacks, event.SeesStacks, "", noInspector)

@@ -72,7 +72,9 @@ func (p *profile) add(s *sample, places *places, still func(from, to millis) mil
 	p.addStack(event.Sample{Stack: stack, Time: weight, InDrain: s.InDrain})
 	entry := outermost(frames, stack, places)
 	if !s.InDrain {
-		p.callback = cmp.Or(entry, p.callback)
+		if entry.File != "" && !strings.Contains(entry.File, "node_modules") {
+			p.callback = entry
+		}
 		return
 	}
 	if !sameJob || p.job.Place.IsZero() {

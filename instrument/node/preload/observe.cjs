@@ -137,7 +137,9 @@ function sample(now) {
   const cpuWait = turn[Turn.CPU_WAIT] += turns.takeCPUWait(now);
   const late = (askStamp(now) - words[Word.ASKED]) | 0;
   send({ sample: { at: now, late, cpuWait, jobs: turn[Turn.JOBS], inDrain: !inCallback, stack: frames, waiting, detail } });
-  turn[Turn.OVERHEAD] += clock() - now;
+  const end = clock(), waited = turns.takeCPUWait(end);
+  turn[Turn.CPU_WAIT] += waited;
+  turn[Turn.OVERHEAD] += Math.max(end - now - waited, 0);
   return frames.some(frame => frame.file && !frame.file.startsWith('node:'));
 }
 
@@ -222,7 +224,7 @@ function finish(reason) {
 function observe(processWords, firstId, watchdog) {
   shared = processWords;
   const cpuWait = turns.start(shared);
-  send({ loop: { timers: Number.isFinite(timerOrigin), cpuWait, stacks: process.features.inspector } });
+  send({ loop: { timers: Number.isFinite(timerOrigin), cpuWait, stacks: shared[Shared.INSPECTOR] === 1 } });
   const collections = new PerformanceObserver(list => {
     if (turn[Turn.SOURCE] === Source.IMMEDIATE && !turn[Turn.JOBS] && !stampedSite(executionAsyncResource())) turn[Turn.SOURCE] = Source.OURS;
     sendCollections(list.getEntries());

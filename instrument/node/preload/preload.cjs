@@ -7,13 +7,26 @@ const threads = require('node:worker_threads');
 const LAUNCHER = /[\\/](npm|npx|pnpm|pnpx|yarn|yarnpkg|corepack)(-cli|-[\d.]+)?(\.[cm]?js)?$/;
 const START_LIMIT_MS = 3000;
 
+/** Asking from a worker would abort a process that has no inspector. */
+function hasInspector() {
+  try {
+    const session = new (require('node:inspector').Session)();
+    session.connect();
+    session.disconnect();
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 /**
  * Starts the watchdog and waits for it, so that the very first turn can be sampled.
- * @param {string} link where looptrace listens
+ * @param {string} link where looptrace listens @param {boolean} inspector
  */
-function startWatchdog(link) {
+function startWatchdog(link, inspector) {
   const { KEY, Shared, State } = require('./wire.cjs');
   const shared = new Int32Array(new SharedArrayBuffer(16));
+  shared[Shared.INSPECTOR] = Number(inspector);
   const { pid, argv, version } = process;
   const watchdog = new threads.Worker(require.resolve('./watchdog.cjs'), {
     name: 'looptrace', workerData: { shared, link, hello: { pid, version, script: argv[1] } },
@@ -36,8 +49,11 @@ function start() {
   if (!link || versions.bun || versions.deno || LAUNCHER.test(argv[1] ?? '')) return;
   const { KEY, Shared, State } = require('./wire.cjs');
   if (Symbol.for(KEY) in process || isLoaderThread()) return;
+  const inspector = threads.isMainThread && hasInspector();
+  // The test runner has none where it only launches the test files.
+  if (threads.isMainThread && !inspector && process.execArgv.includes('--test')) return;
   const firstId = new AsyncResource(KEY).asyncId();
-  const watchdog = threads.isMainThread ? startWatchdog(link) : undefined;
+  const watchdog = threads.isMainThread ? startWatchdog(link, inspector) : undefined;
   const shared = threads.getEnvironmentData(KEY);
   if (shared instanceof Int32Array && shared[Shared.STATE] !== State.OFF) require('./observe.cjs').observe(shared, firstId, watchdog);
 }

@@ -42,7 +42,7 @@ function closeRelay() {
 
 /** Makes a loop run its probe. No session stays open, or Node would announce it at exit. @param {Loop} loop @param {number} now */
 function ask(loop, now) {
-  if (!process.features.inspector || loop.words[Word.ASKED] && (loop.thread === 0 || relay)) return;
+  if (!shared[Shared.INSPECTOR] || loop.words[Word.ASKED] && (loop.thread === 0 || relay)) return;
   if (loop.thread === 0) {
     loop.words[Word.ASKED] = askStamp(now);
     const session = openSession();
@@ -116,13 +116,17 @@ function forget(thread) {
   for (const [child, parent] of parents) if (parent === thread) forget(child);
 }
 
-function hearThreads() {
-  for (let mail; (mail = receiveMessageOnPort(/** @type {never} */ (channel)));) {
-    const { thread, memory, child, parent, gone } = mail.message;
-    if (memory) loops.set(thread, { ...views(memory), thread, askedAt: clock(), counted: false, gone: false });
-    else if (child) parents.set(child, parent);
-    else forget(gone);
-  }
+/** @param {{ thread: number, memory?: SharedArrayBuffer, child?: number, parent: number, gone: number }} news */
+function hear({ thread, memory, child, parent, gone }) {
+  if (memory) loops.set(thread, { ...views(memory), thread, askedAt: clock(), counted: false, gone: false });
+  else if (child) parents.set(child, parent);
+  else forget(gone);
+}
+
+// This thread's own event loop runs only during a flush. At other times the news must be fetched.
+channel.onmessage = event => hear(/** @type {{ data: never }} */ (event).data);
+function fetchNews() {
+  for (let mail; (mail = receiveMessageOnPort(/** @type {never} */ (channel)));) hear(mail.message);
 }
 
 /** The CPU time of the process, and how long this thread has waited for a CPU. */
@@ -173,7 +177,7 @@ async function run() {
     const rung = sleep(next), now = clock();
     // Set before looking, so that a turn that begins after the look rings the bell.
     Atomics.store(shared, Shared.ASLEEP, 1);
-    if (rung) hearThreads();
+    if (rung) fetchNews();
     next = ASLEEP_MS;
     for (const loop of loops.values()) next = Math.min(next, watch(loop, now));
     if (next < ASLEEP_MS) shared[Shared.ASLEEP] = 0;

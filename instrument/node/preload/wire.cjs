@@ -14,7 +14,7 @@ const Source = /** @type {const} */ ({ STARTUP: 0, TIMER: 1, INTERVAL: 2, IMMEDI
 /** A loop's words. BEAT changes at each of the watchdog's rounds, and so serves as a very cheap clock. */
 const Word = /** @type {const} */ ({ HEAD: 0, TAIL: 1, DEPTH: 2, BEAT: 3, ASKED: 4, MISSED: 5, ENDED: 6 });
 /** The process's words. */
-const Shared = /** @type {const} */ ({ STATE: 0, ASLEEP: 1, BELL: 2 });
+const Shared = /** @type {const} */ ({ STATE: 0, ASLEEP: 1, BELL: 2, INSPECTOR: 3 });
 const State = /** @type {const} */ ({ STARTING: 0, ON: 1, OFF: 2 });
 /** Names the probe on `process`, the data that workers inherit, and the channel to the watchdog. */
 const KEY = 'looptrace.node';

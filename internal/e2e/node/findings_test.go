@@ -86,6 +86,14 @@ func TestLauncherChildAndWorker(t *testing.T) {
 	})
 }
 
+func TestTestRunner(t *testing.T) {
+	onEachNode(t, func(t *testing.T) {
+		r := record(t, "programs", "--", "node", "--test", "p8_await.js")
+		r.ends(0)
+		r.finds("long-task afterAwait")
+	})
+}
+
 func TestSourceMaps(t *testing.T) {
 	onEachNode(t, func(t *testing.T) {
 		r := record(t, "../../../sourcemap/testdata", "--", "node", "dist/app.js")
