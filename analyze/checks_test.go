@@ -207,12 +207,13 @@ func hostFaults() []scenario {
 	}
 	return []scenario{
 		is("unrooted", in(root(event.Unrooted, event.RoleArgument)), "missing-root stillHere", "its argument (Array)", "Nothing was freed"),
-		is("freed", in(root(event.Unrooted, event.RoleCallback), root(event.Freed, event.RoleCallback)), "missing-root stillHere", "freed while still queued, during handle", "by arm"),
+		is("freed", in(root(event.Unrooted, event.RoleCallback), root(event.Freed, event.RoleCallback)), "missing-root stillHere", "freed while still queued, in turn 1, which ran handle", "by arm"),
 		is("leaked", in(with(root(event.Leaked, event.RoleCallback), func(e *event.Event) { e.Root.Count = 40 })), "leaked-root stillHere x40 warning"),
 		is("nested drain", in(with(nested, func(e *event.Event) { e.Ran, e.Jobs = true, 2 })), "reentrant-drain flush", "ran 2 jobs"),
 		is("refused drain", in(nested), "reentrant-drain flush warning"),
 		is("outermost drain", in(event.Event{Kind: event.Drain, Jobs: 2}), ""),
 		is("jobs left behind", newRun().turn(ms, left).stop(event.Event{Reason: event.ReasonDone, Queued: 2}), "undrained-jobs resume"),
+		is("jobs left behind until the end", newRun().turn(ms, left).stop(event.Event{Reason: event.ReasonDone, Queued: 2, NextJob: left.NextJob}), "undrained-jobs resume"),
 		is("jobs left at the end", newRun().timer(handle, 0).stop(event.Event{Reason: event.ReasonDone, Queued: 1, NextJob: left.NextJob}), "undrained-jobs resume", "never ran"),
 		is("jobs left at exit", newRun().timer(handle, 0).stop(event.Event{Reason: event.ReasonExit, Queued: 1}), ""),
 		is("early timer", one(ms, timer("soon", -3*ms)), "timer-order soon", "3 ms before it was due"),

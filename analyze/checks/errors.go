@@ -94,14 +94,18 @@ func raisedAt(stack event.Stack) event.Place {
 
 // quote ends a sentence with an error's own words.
 func quote(x *event.Error) string {
+	if text := errorText(x); text != "" {
+		return ": " + text
+	}
+	return "."
+}
+
+func errorText(x *event.Error) string {
 	text := shorten(x.Message)
-	if x.Type != "" && !strings.HasPrefix(text, x.Type) {
-		text = strings.TrimSuffix(x.Type+": "+text, ": ")
+	if x.Type == "" || strings.HasPrefix(text, x.Type) {
+		return text
 	}
-	if text == "" {
-		return "."
-	}
-	return ": " + text
+	return strings.TrimSuffix(x.Type+": "+text, ": ")
 }
 
 func shorten(message string) string {
@@ -180,7 +184,7 @@ func falseReportHarm(n int64) string {
 	if n == 0 {
 		return ""
 	}
-	return fmt.Sprintf(" It made %s: reported as unhandled, and then handled in the same turn.", report.Count(n, "false report"))
+	return fmt.Sprintf(" That made %s: the same turn went on to attach a handler.", report.Count(n, "false report"))
 }
 
 var rejectionBoundary = &Check{
@@ -242,9 +246,13 @@ func describeBoundary(_ *Pass, g *group, f *report.Finding) {
 	if len(x.Stack) > 0 {
 		f.Stack = x.Stack
 	}
+	rejection := "a rejection"
+	if text := errorText(x); text != "" {
+		rejection += " (" + text + ")"
+	}
 	if x.Kind == event.Dropped {
-		f.Message += " It cleared a rejection that was then never reported" + sentence(quote(x))
+		f.Message += " It cleared " + rejection + " that was then never reported."
 	} else {
-		f.Message += " It reported a rejection" + sentence(quote(x))
+		f.Message += " It reported " + rejection + "."
 	}
 }

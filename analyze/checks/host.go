@@ -40,11 +40,11 @@ var missingRoot = &Check{
 			return
 		}
 		f.Message = fmt.Sprintf("The host queued %s without a root for %s, and %s was freed while still queued", holder(&g.event), g.roles(), value(r))
-		if !r.FreedIn.IsZero() {
-			f.Message += ", during " + report.Name(r.FreedIn)
-		}
 		if r.FreedInTask != 0 {
-			f.Message += fmt.Sprintf(" in turn %d", r.FreedInTask)
+			f.Message += fmt.Sprintf(", in turn %d", r.FreedInTask)
+		}
+		if !r.FreedIn.IsZero() {
+			f.Message += ", which ran " + cmp.Or(r.FreedIn.Function, r.FreedIn.Position())
 		}
 		f.Message += "."
 		if g.roots.freed < f.Count {
@@ -173,9 +173,11 @@ var undrainedJobs = &Check{
 		}
 		at := known(e.NextJob, e.Callback)
 		h := hit{key: key{check: report.UndrainedJobs, place: function(at)}, culprit: at}
-		if e.Kind == event.Task {
-			h.harm = 1 // It names the turn.
+		if e.Kind == event.Stop {
+			p.record(l, e, h).atStop++
+			return
 		}
+		h.harm = 1 // It names the turn.
 		p.record(l, e, h)
 	},
 	describe: func(_ *Pass, g *group, f *report.Finding) {
@@ -184,7 +186,8 @@ var undrainedJobs = &Check{
 		if e.Kind == event.Stop {
 			f.Message = fmt.Sprintf("The loop ended with %s still queued, which never ran.", jobs)
 		} else {
-			f.Message = fmt.Sprintf("Around the turn of %s, the host went on with %s still queued. Such jobs run late or never.", object(e.Callback, "a task"), jobs)
+			f.Count -= g.atStop // Those are the jobs that a turn left behind.
+			f.Message = fmt.Sprintf("The host went on to its next task, or to sleep, with %s still queued. Such jobs run late or never.", jobs)
 		}
 		if !e.NextJob.IsZero() {
 			f.Message += fmt.Sprintf(" The first in the queue was %s.", report.Name(e.NextJob))

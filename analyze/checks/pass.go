@@ -131,6 +131,8 @@ type group struct {
 	instances      []string      // sorted
 	callbacks      []event.Place // sorted; one more than is listed, since the worst is among them
 
+	// What single checks count besides.
+	atStop   int64
 	roots    rootCounts
 	promises map[*Loop]*idset.Set
 }

@@ -49,6 +49,10 @@ func (f *Finding) Facts() []Fact {
 	var list facts
 	switch {
 	case f.Count <= 1:
+	case f.Check == MissingRoot || f.Check == LeakedRoot:
+		list.add("Repeats", "", "for "+Count(f.Count, "value"))
+	case f.Check == OpenHandle:
+		list.add("Repeats", "", "for "+Count(f.Count, "timer"))
 	case f.Check == TaskBacklog:
 		list.add("Repeats", "", "for "+Count(f.Count, "task")+"; this is the worst")
 	default:
@@ -94,6 +98,8 @@ func Label(at event.Place, source event.Source) string {
 		return kindOfTask(source) + when(!at.IsZero(), " at %s", at)
 	case at.Runtime == event.Builtin && at.File == "" && at.Function != "" && at.Function[0] != '(':
 		return at.Function + " (built in)"
+	case at.Runtime == event.Go && at.File == "" && at.Function != "":
+		return at.Function + " (Go)"
 	case at.Runtime == event.Go && at.File != "": // A Go function's name already says which package it is in.
 		at.File = path.Base(at.File)
 	}
