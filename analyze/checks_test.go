@@ -124,6 +124,13 @@ func lags() []scenario {
 		}
 		return r
 	}
+	sampledFlood := func() *run {
+		r, stack := newRun(), event.Stack{at("resize", 17), at("thumb", 12), {Function: "next", File: "node_modules/router/index.js"}}
+		for range 4 {
+			r.turn(25*ms, event.Event{Source: event.SourceIO, Stack: stack, StackTime: 20 * ms})
+		}
+		return r
+	}
 	noWaits := func(l *event.Loop) { l.Sees &^= event.SeesWaits }
 	ticks := func(n int, length time.Duration, edits ...func(*event.Loop)) []event.Event {
 		r := newRun(edits...)
@@ -139,6 +146,7 @@ func lags() []scenario {
 	idle := func() *run { return newRun().timer(handle, 0) }
 	return []scenario{
 		is("backlog", flood(8, 0).timer(at("health", 13), 190*ms).done(), "task-backlog thumb warning victim=health", "waited 190 ms behind 8 short turns", "by upload"),
+		is("flood through a framework", sampledFlood().timer(at("health", 13), 90*ms).done(), "task-backlog resize warning victim=health", "resize, under thumb"),
 		is("same work, spread out", flood(8, 30*ms).timer(at("health", 13), 20*ms).done(), ""),
 		is("back to back, waits unknown", flood(4, 0, noWaits).done(), "task-backlog thumb x2 warning suspected"),
 		is("spread out, waits unknown", flood(8, 30*ms, noWaits).done(), ""),

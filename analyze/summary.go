@@ -173,7 +173,7 @@ func (a *Analyzer) remarks(loops []*loop, s *report.Summary) []string {
 		}
 		for _, sight := range []event.Sight{event.SeesJobs, event.SeesJobTimes, event.SeesWaits} {
 			if why := l.Caveats[sight]; why != "" && l.Sees.Has(sight) {
-				hosts = append(hosts, cmp.Or(l.Engine, l.Host, "host")+": "+strings.TrimSuffix(why, "."))
+				hosts = append(hosts, "In this input, "+strings.TrimSuffix(why, ".")+".")
 			}
 		}
 	}

@@ -122,7 +122,7 @@ func dropEchoes(findings []report.Finding) []report.Finding {
 	return slices.DeleteFunc(findings, func(f report.Finding) bool {
 		switch f.Check {
 		case report.TaskBacklog: // An interval that overruns leaves no idle time.
-			return !f.Culprit.IsZero() && seen[cause{report.IntervalOverrun, f.Service, f.Loop, function(f.Culprit)}]
+			return !f.Callback.IsZero() && seen[cause{report.IntervalOverrun, f.Service, f.Loop, function(f.Callback)}]
 		case report.UndrainedJobs: // Jobs that a turn left behind are still there at the end.
 			return f.Culprit.IsZero() && seen[cause{f.Check, f.Service, f.Loop, event.Place{}}]
 		}

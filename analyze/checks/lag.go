@@ -3,6 +3,7 @@ package checks
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/looptrace/looptrace/analyze/report"
@@ -32,7 +33,9 @@ var taskBacklog = &Check{
 		if !e.Behind.Flood.IsZero() || !e.Behind.FloodAt.IsZero() {
 			f.Callback, f.ScheduledAt, f.Source, f.Detail = e.Behind.Flood, e.Behind.FloodAt, "", ""
 		}
-		f.Stack = e.Behind.FloodStack
+		if f.Stack = e.Behind.FloodStack; len(f.Stack) > 0 && !e.Behind.Flood.IsZero() {
+			f.Callback = handler(f.Stack)
+		}
 		if e.HasWait {
 			f.Message = fmt.Sprintf("A task waited %s behind %s", report.Duration(e.Wait), turns)
 		} else {
@@ -44,9 +47,23 @@ var taskBacklog = &Check{
 		}
 		f.Message += "."
 		if !f.Culprit.IsZero() {
-			f.Message += fmt.Sprintf(" Most of that time went to %s.", report.Name(f.Culprit))
+			under := ""
+			if f.Callback.Function != "" && function(f.Callback) != function(f.Culprit) {
+				under = ", under " + f.Callback.Function
+			}
+			f.Message += fmt.Sprintf(" Most of that time went to %s%s.", report.Name(f.Culprit), under)
 		}
 	},
+}
+
+// handler is the function through which the host or a framework entered the
+// code that holds a stack's culprit.
+func handler(stack event.Stack) event.Place {
+	i := max(slices.Index(stack, stack.Culprit()), 0)
+	for i+1 < len(stack) && ownCode(stack[i+1]) && !strings.Contains(stack[i+1].File, "node_modules") {
+		i++
+	}
+	return stack[i]
 }
 
 func judgeBacklog(p *Pass, l *Loop, e *event.Event) {
@@ -54,6 +71,9 @@ func judgeBacklog(p *Pass, l *Loop, e *event.Event) {
 	h := hit{
 		key: key{check: report.TaskBacklog, place: function(flood)}, culprit: flood,
 		cost: e.Behind.Busy, warning: true, suspected: !e.HasWait || e.Rivals > 0,
+	}
+	if len(e.Behind.FloodStack) > 0 && !e.Behind.Flood.IsZero() { // Sampled or not, one handler is one cause.
+		h.place = function(handler(e.Behind.FloodStack))
 	}
 	if !e.HasWait {
 		p.record(l, e, h)

@@ -89,7 +89,7 @@ func describeLongTask(p *Pass, g *group, f *report.Finding) {
 
 	who, took := subject(f.Culprit, "A task"), report.Duration(f.Worst)
 	// The culprit is the heaviest function, which need not be most of the turn.
-	partly := len(f.Stack) > 0 && e.StackTime > 0 && e.StackTime < f.Worst/2
+	partly := len(f.Stack) > 0 && e.StackTime > 0 && e.StackTime < v.rest/2
 	if partly {
 		who = "One turn"
 	}
@@ -182,7 +182,8 @@ func describeStarvation(p *Pass, g *group, f *report.Finding) {
 	v := p.weigh(e)
 	jobs, _ := e.Checkpoint()
 	f.Functions, f.Unfinished = e.Top[:min(len(e.Top), maxListed)], e.Cut && e.Draining
-	if !v.long || len(longStack(e, v)) == 0 {
+	// Short jobs are seldom caught by a sample, and a stray one would mislead.
+	if stray := e.StackTime > 0 && e.StackTime < v.drain/10; !stray && (!v.long || len(longStack(e, v)) == 0) {
 		f.Stack = e.Stack
 	}
 

@@ -64,7 +64,9 @@ func (f *Finding) Facts() []Fact {
 	for _, key := range slices.Sorted(maps.Keys(f.Attributes)) {
 		attributes = append(attributes, key+"="+f.Attributes[key])
 	}
-	list.add("Loop", ", ", append([]string{f.Loop}, attributes...)...)
+	if len(attributes) > 0 || f.Loop != path.Base(f.Culprit.File) { // A loop that is named after its script is no news.
+		list.add("Loop", ", ", append([]string{f.Loop}, attributes...)...)
+	}
 
 	if !f.Callback.IsZero() || f.Source != "" {
 		list.add("Task", ", ", Label(f.Callback, f.Source), when(f.Callback.Function != "" && f.Source != "", "%s", kindOfTask(f.Source)),
@@ -103,6 +105,9 @@ func Label(at event.Place, source event.Source) string {
 	case at.Runtime == event.Go && at.File != "": // A Go function's name already says which package it is in.
 		at.File = path.Base(at.File)
 	}
+	if i := strings.LastIndex(at.File, "node_modules"); i > 0 {
+		at.File = at.File[i:]
+	}
 	return cmp.Or(at.String(), "unnamed code")
 }
 
@@ -127,7 +132,7 @@ func (x Excused) String() string {
 		{x.Paused, "with the process paused"}, {x.GC, "in the collector"}, {x.CPUWait, "waiting for a CPU"},
 		{x.Compile, "compiling"}, {x.Overhead, "waiting for looptrace"},
 	} {
-		if part.time >= time.Millisecond {
+		if part.time >= max(time.Millisecond, (x.Paused+x.GC+x.CPUWait+x.Compile+x.Overhead)/50) {
 			parts = append(parts, Duration(part.time)+" "+part.what)
 		}
 	}

@@ -144,15 +144,28 @@ func (t text) finding(f *Finding) {
 		t.table("Jobs", jobs)
 	}
 	// A built-in is news where it took the time, but not where it raised an error.
-	if slices.ContainsFunc(f.Stack, func(at event.Place) bool {
+	stack := withoutFramework(f.Stack)
+	if slices.ContainsFunc(stack, func(at event.Place) bool {
 		return (at.Function != f.Culprit.Function || at.Position() != f.Culprit.Position()) && (at.Runtime != event.Builtin || f.Worst > 0)
 	}) {
-		t.stack("Stack", f.Stack, f.Culprit)
+		t.stack("Stack", stack, f.Culprit)
 	}
 	t.stack("Go stack", f.GoStack, event.Place{})
 	if f.Note != "" {
 		t.row("Note", f.Note)
 	}
+}
+
+// withoutFramework drops the frames of the host and of libraries that lie beneath
+// all of the user's own.
+func withoutFramework(stack event.Stack) event.Stack {
+	culprit := stack.Culprit()
+	for i, at := range slices.Backward(stack) {
+		if (event.Stack{at, culprit}).Culprit() == at { // It is as much the user's as the culprit is.
+			return stack[:i+1]
+		}
+	}
+	return stack
 }
 
 // stack writes the innermost frames, and makes sure that the culprit is among them.
