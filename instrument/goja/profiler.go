@@ -32,6 +32,9 @@ const (
 	// The profiler costs up to a microsecond each time that Go enters a script,
 	// in any runtime. A window ends early if entries come closer than this.
 	minEntryGap = 40 * time.Microsecond
+	// crowdedAge is how old a turn must be to get a window while goroutines queue
+	// for the CPUs. Until then it may only be waiting for one.
+	crowdedAge = 500 * time.Millisecond
 )
 
 // Why a turn has no stack from the profiler.
@@ -39,6 +42,7 @@ const (
 	whyReserved = "the host keeps goja's profiler, which is process-wide, for itself, so the stack may stop at the callback"
 	whyShared   = "goja's profiler is process-wide and its samples could not be tied to this loop, so the stack may stop at the callback"
 	whyCostly   = "goja's profiler would have slowed the many short calls that were running, so the stack may stop at the callback"
+	whyCrowded  = "the process was short of CPUs, and goja's profiler would have slowed every loop, so the stack may stop at the callback"
 	whyBlind    = "goja's profiler cannot see into a Go or built-in function that is already running, so the stack may stop at the callback"
 )
 
@@ -65,6 +69,8 @@ var profiler borrower
 type borrower struct {
 	// window numbers the open window, and is 0 if there is none.
 	window atomic.Int64
+	// shared is set if it has had more than one member.
+	shared atomic.Bool
 
 	mu       sync.Mutex
 	reserved int
@@ -76,7 +82,7 @@ type borrower struct {
 	output   *output
 	members  []*member
 
-	// passers ran scripts with no entry frame during the window, in short turns.
+	// passers ran scripts with no entry frame during the window.
 	passMu  sync.Mutex
 	passers []*sampler
 }
@@ -109,7 +115,11 @@ func (b *borrower) join(s *sampler, turn instrument.Turn, age time.Duration) {
 	}
 	defer b.mu.Unlock()
 	if b.reserved > 0 {
-		s.refuse(whyReserved)
+		s.refuse(whyReserved, time.Second)
+		return
+	}
+	if age < crowdedAge && crowded() {
+		s.refuse(whyCrowded, age)
 		return
 	}
 	now := time.Now()
@@ -117,13 +127,17 @@ func (b *borrower) join(s *sampler, turn instrument.Turn, age time.Duration) {
 		b.output = new(output)
 		if goja.StartProfile(b.output) != nil {
 			b.reserved++
-			s.refuse(whyReserved)
+			s.refuse(whyReserved, time.Second)
 			return
 		}
 		b.count++
 		b.opened, b.closed = now, make(chan struct{})
 		b.window.Store(b.count)
-		go b.guard(b.count, b.closed)
+		var meter entryMeter
+		if known != nil {
+			meter.size = known.trackerSize
+		}
+		go b.guard(b.count, b.closed, meter)
 	}
 	if !s.enter(turn) {
 		return
@@ -137,13 +151,20 @@ func (b *borrower) join(s *sampler, turn instrument.Turn, age time.Duration) {
 	case age >= longestWindow:
 		length = longestWindow / 20
 	}
+	b.shared.Store(len(b.members) > 0)
 	b.members = append(b.members, &member{sampler: s, turn: turn, joined: now, deadline: now.Add(max(length, shortestWindow))})
 }
 
-// leave takes out a turn that is ending. The last to leave closes the window:
-// the next turn must not begin in it. It waits only briefly, and never blocks,
-// so that a turn is not blamed for another's.
-func (b *borrower) leave(s *sampler) {
+func crowded() bool {
+	waiting := []metrics.Sample{{Name: "/sched/goroutines/runnable:goroutines"}}
+	metrics.Read(waiting)
+	return waiting[0].Value.Uint64() > uint64(runtime.GOMAXPROCS(0))+1 // The recorder has two that wake together.
+}
+
+// leave takes out a turn that is ending. The last to leave closes the window, so
+// that its next turn does not begin in it, and so does one that needs its
+// samples. It never blocks, or one turn would be blamed for another's.
+func (b *borrower) leave(s *sampler, needy bool) {
 	for start := time.Now(); !b.mu.TryLock(); runtime.Gosched() {
 		if time.Since(start) > tickEvery/2 {
 			return
@@ -153,7 +174,7 @@ func (b *borrower) leave(s *sampler) {
 	i := slices.IndexFunc(b.members, func(m *member) bool { return m.sampler == s })
 	switch {
 	case i < 0:
-	case len(b.members) == 1:
+	case len(b.members) == 1 || needy && time.Since(b.members[i].joined) >= shortestWindow:
 		b.close("")
 	default:
 		s.settle(b.members[i].turn, reading{why: whyShared})
@@ -168,8 +189,7 @@ func (b *borrower) passBy(s *sampler) {
 }
 
 // guard closes a window when it is due, or as soon as it costs too much.
-func (b *borrower) guard(window int64, closed <-chan struct{}) {
-	var meter entryMeter
+func (b *borrower) guard(window int64, closed <-chan struct{}, meter entryMeter) {
 	meter.read()
 	looked, nextLook := time.Now(), time.Now().Add(tickEvery)
 	for pause := time.Millisecond; ; pause = min(2*pause, tickEvery/2) {
@@ -181,7 +201,7 @@ func (b *borrower) guard(window int64, closed <-chan struct{}) {
 		entries, since := meter.read()
 		now := time.Now()
 		var in event.Place
-		looking := now.After(nextLook) && b.window.Load() == window
+		looking := now.After(nextLook) && !b.shared.Load()
 		if looking {
 			_, in = census()
 			nextLook = now.Add(max(tickEvery, 100*time.Since(now)))
@@ -253,6 +273,7 @@ func stopProfile(o *output) (p *profile.Profile) {
 // entryMeter counts how often Go enters a script while the profiler runs, by
 // the allocations of the size that the profiler makes for each entry.
 type entryMeter struct {
+	size   uintptr // 0 if unknown
 	sample [1]metrics.Sample
 	count  uint64
 	at     time.Time
@@ -260,13 +281,13 @@ type entryMeter struct {
 
 // read returns the entries since the last call, and the time since then.
 func (m *entryMeter) read() (entries uint64, since time.Duration) {
-	if known == nil {
+	if m.size == 0 {
 		return 0, 0
 	}
 	m.sample[0].Name = "/gc/heap/allocs-by-size:bytes"
 	metrics.Read(m.sample[:])
 	sizes := m.sample[0].Value.Float64Histogram()
-	count, now := sizes.Counts[sort.SearchFloat64s(sizes.Buckets, float64(known.trackerSize)+1)-1], time.Now()
+	count, now := sizes.Counts[sort.SearchFloat64s(sizes.Buckets, float64(m.size)+1)-1], time.Now()
 	entries, since = count-m.count, now.Sub(m.at)
 	m.count, m.at = count, now
 	return entries, since

@@ -43,10 +43,12 @@ type sampler struct {
 	// and bare if they are a task's, not only jobs.
 	unmarked, bare atomic.Bool
 
+	// window is the profiler's last window that this loop passed by.
+	window atomic.Int64
+
 	// These are the runtime's goroutine's.
 	claimed, polled int64 // ticks that were claimed, and that the clock has seen
 	jobs            int   // since one last claimed a tick
-	window          int64 // the last window of the profiler that this loop reported to
 
 	mu                  sync.Mutex
 	turn, done          instrument.Turn
@@ -54,7 +56,7 @@ type sampler struct {
 	tickLength          time.Duration
 	member              bool          // of the profiler's open window
 	nextWindow          time.Duration // the age at which the turn asks for one
-	crowdedAt           time.Time     // when jobs were last too short to profile
+	rushedAt            time.Time     // when jobs were last too short to profile
 	insisted, explained bool
 	account             account
 }
@@ -93,13 +95,21 @@ func (s *sampler) watch(turn instrument.Turn) {
 	s.ticks.Add(int64(s.tickLength))
 	s.watched.Store(true)
 	// By a drain's second tick its jobs have shown how short they are.
-	ask := !s.member && age >= s.nextWindow && !(draining && first) && now.Sub(s.crowdedAt) > 3*tickEvery
+	ask := !s.member && age >= s.nextWindow && !(draining && first) && now.Sub(s.rushedAt) > max(3*tickEvery, age/8)
 	if !s.member {
 		s.deliver(false)
 	}
 	s.mu.Unlock()
 	if ask {
 		profiler.join(s, turn, age)
+	}
+	s.passBy()
+}
+
+// passBy tells an open window that some of its samples may be this loop's.
+func (s *sampler) passBy() {
+	if w := profiler.window.Load(); w != 0 && s.unmarked.Load() && s.window.Swap(w) != w {
+		profiler.passBy(s)
 	}
 }
 
@@ -116,9 +126,9 @@ func (s *sampler) claim(m mark, kind claimKind, stack event.Stack) {
 }
 
 func (s *sampler) claimJob(m mark, at *event.Place) {
-	if crowded := s.jobs > int(tickEvery/minEntryGap); crowded {
+	if s.jobs > int(tickEvery/minEntryGap) {
 		s.mu.Lock()
-		s.crowdedAt = time.Now()
+		s.rushedAt = time.Now()
 		s.mu.Unlock()
 	}
 	if s.jobs = 0; at != nil {
@@ -153,26 +163,23 @@ func (s *sampler) interrupted(stack event.Stack) {
 
 // finish hands over the last samples of the turn, on the runtime's goroutine.
 func (s *sampler) finish() {
-	if w := profiler.window.Load(); w != 0 && w != s.window && s.unmarked.Load() {
-		s.window = w
-		profiler.passBy(s)
-	}
+	s.passBy()
 	if s.watched.Load() {
 		start := time.Now()
 		s.mu.Lock()
 		s.done, _ = s.loop.Running()
-		member := s.member
+		member, needy := s.member, s.account.owed > s.account.paid
 		s.mu.Unlock()
 		if member {
-			profiler.leave(s)
+			profiler.leave(s, needy)
 		}
 		s.mu.Lock()
 		s.deliver(true)
 		s.turn, s.member, s.account = 0, false, account{}
 		s.watched.Store(false)
 		s.mu.Unlock()
-		if member {
-			s.loop.Overhead(time.Since(start))
+		if took := time.Since(start); took > promptly/10 {
+			s.loop.Overhead(took)
 		}
 	}
 	if s.unmarked.Load() {
@@ -192,7 +199,7 @@ func (s *sampler) deliver(last bool) {
 	case poor && !a.noted && a.why != "" && (last && length >= worthANote || length >= firstReading):
 		note, a.noted = a.why, true
 	case !poor && a.noted: // A note can be replaced, and not withdrawn.
-		note, a.noted = "part of the turn's stack was found only after its first stall", false
+		note, a.noted = "goja's profiler missed part of this turn", false
 	}
 	if len(samples) > 0 || note != "" {
 		s.loop.AddSamples(s.turn, samples, note)
@@ -207,11 +214,11 @@ func (s *sampler) enter(turn instrument.Turn) bool {
 	return s.member
 }
 
-// refuse says why the turn cannot have the profiler.
-func (s *sampler) refuse(why string) {
+// refuse says why the turn cannot have the profiler, and when to ask again.
+func (s *sampler) refuse(why string, wait time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.account.why, s.nextWindow = why, s.loop.Age(s.turn)+time.Second
+	s.account.why, s.nextWindow = why, s.loop.Age(s.turn)+wait
 }
 
 // insists reports, once in a turn, that the turn is long and so far a mystery,

@@ -23,12 +23,14 @@ func tie(p *profile.Profile, members []*member, passers []*sampler) {
 			suspects = append(suspects, m.sampler)
 		}
 	}
+	// alone tells whether the members are all that was running as the window closed.
 	alone := sync.OnceValue(func() bool {
 		scripts, _ := census()
-		m := members[0]
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		return scripts == 0 || scripts == 1 && m.done != m.turn
+		running := slices.DeleteFunc(slices.Clone(members), (*member).ended)
+		return scripts >= 0 && scripts <= len(running)
+	})
+	others := slices.ContainsFunc(passers, func(s *sampler) bool {
+		return !slices.ContainsFunc(members, func(m *member) bool { return m.sampler == s })
 	})
 	var untied bool
 	for _, s := range p.Sample {
@@ -46,9 +48,9 @@ func tie(p *profile.Profile, members []*member, passers []*sampler) {
 				members[i].add(s, root.Line > 1, len(members))
 			}
 			continue
-		case len(members) == 1 && len(passers) == 0 && (deep || len(suspects) == 1) && alone():
+		case len(members) == 1 && !others && (deep || len(suspects) == 1) && alone():
 			from = []*sampler{members[0].sampler}
-		case !deep:
+		case !deep && (others || alone()): // With other loops about, a census proves nothing.
 			from = slices.DeleteFunc(slices.Clone(suspects), func(s *sampler) bool {
 				_, knows := s.places.named(file)
 				return !knows
@@ -66,6 +68,12 @@ func tie(p *profile.Profile, members []*member, passers []*sampler) {
 			m.why = whyShared
 		}
 	}
+}
+
+func (m *member) ended() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.done == m.turn
 }
 
 // slowInstruction is the mean time from a request for a sample to the end of

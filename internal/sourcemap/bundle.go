@@ -73,6 +73,12 @@ func (b *bundle) position(offset int) (line, column int) {
 	return line, b.units(offset) - b.units(b.lines[line-1])
 }
 
+// skewed reports whether an offset's column differs in bytes and in UTF-16.
+func (b *bundle) skewed(offset int) bool {
+	line, column := b.position(offset)
+	return column != offset-b.lines[line-1]
+}
+
 // entry returns the last entry at or before a position, even on an earlier line.
 func (b *bundle) entry(line, column int) (at origin) {
 	defer func() { _ = recover() }() // The parser does not check an entry's indexes.

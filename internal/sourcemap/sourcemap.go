@@ -82,7 +82,7 @@ func (m *Maps) Complete(p event.Place) event.Place {
 	var bestOffset int
 	var several bool
 	for offset := range b.declarations(p.Function, 0, len(b.text)) {
-		if at, ok := b.origin(offset); ok && at.line <= p.Line {
+		if at, ok := b.origin(offset); ok && (at.line <= p.Line || b.skewed(offset)) {
 			several = several || best.line > 0 && at.source != best.source
 			if at.line > best.line {
 				best, bestOffset = at, offset
@@ -91,6 +91,9 @@ func (m *Maps) Complete(p event.Place) event.Place {
 	}
 	if best.line == 0 || several && p.Function == "" {
 		return event.Place{Function: p.Function, File: p.File}
+	}
+	if b.skewed(bestOffset) { // goja looked the line up by a column in bytes, and missed.
+		p.Line = best.line
 	}
 	return event.Place{Function: b.nameAt(p.Function, bestOffset), File: m.file(b, best), Line: p.Line}
 }

@@ -120,6 +120,10 @@ func TestPlacesWithoutColumns(t *testing.T) {
 		t.Errorf("a minified line maps to %+v, want %+v", got, want)
 	}
 	p.Line = 6
+	if got, want := m.Complete(p), (event.Place{Function: "scanRows", File: "src/search.ts", Line: 4}); got != want {
+		t.Errorf("a line that was mapped past wide characters is completed to %+v, want %+v", got, want)
+	}
+	m.Add(p.File, strings.NewReplacer("é", "e", "ö", "o", "🌍", "xx").Replace(read(t, "dist/app.js")))
 	if got, want := m.Complete(p), (event.Place{Function: "scanRows", File: "src/search.ts", Line: 6}); got != want {
 		t.Errorf("a mapped line is completed to %+v, want %+v", got, want)
 	}

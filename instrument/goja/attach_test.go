@@ -1,0 +1,213 @@
+package gojatrace_test
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/dop251/goja"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/looptrace/looptrace/analyze/report"
+	"github.com/looptrace/looptrace/instrument"
+	"github.com/looptrace/looptrace/instrument/event"
+	gojatrace "github.com/looptrace/looptrace/instrument/goja"
+)
+
+func TestNestedDrainIsExposed(t *testing.T) {
+	rec := record()
+	h := newHost(rec.Recorder, gojatrace.Options{}).run(readCase(t, "host-function-as-job.js"))
+	if want := []string{"first third second"}; !slices.Equal(h.output, want) {
+		t.Errorf("the script printed %q, and stock goja prints %q", h.output, want)
+	}
+	found := rec.findings(t, report.ReentrantDrain)
+	if len(found) != 1 || found[0].Severity != report.Error || found[0].Count != 1 || found[0].Culprit.Line != 6 {
+		t.Fatalf("want one drain that ran, from the reaction on line 6, got %+v", found)
+	}
+	if stack := found[0].Stack.String(); !strings.Contains(stack, "(*host).script") {
+		t.Errorf("the stack lacks the Go function that drained:\n%s", stack)
+	}
+}
+
+func TestHealthyHostHasNoFindings(t *testing.T) {
+	rec := record()
+	newHost(rec.Recorder, gojatrace.Options{}).run(`
+		const late = Promise.reject(1), later = Promise.reject(2);
+		Promise.resolve().then(() => { late.catch(log); later.catch(log) });
+		clearTimeout(setTimeout(log, 1e6));
+		setTimeout(() => Promise.resolve().then(() => hostCall(() => Promise.resolve().then(log))), 1);
+		let n = 0;
+		const id = setInterval(() => ++n < 5 || clearInterval(id), 20);
+		setImmediate(async () => { try { await Promise.reject(3) } catch {} });`)
+	for _, f := range rec.findings(t) {
+		if f.Check != report.LongTask { // a matter of the machine's load
+			t.Errorf("%s: %s", f.Check, f.Message)
+		}
+	}
+	if stop := rec.of(t, event.Stop); len(stop) != 1 || stop[0].Handles != nil {
+		t.Errorf("want one stop with no handles, got %+v", stop)
+	}
+}
+
+func TestTimerOrderIsExposed(t *testing.T) {
+	var caught bool
+	for i := 0; i < 50 && !caught; i++ {
+		rec := record()
+		h := newHost(rec.Recorder, gojatrace.Options{}).run(readCase(t, "equal-delay-order.js"))
+		caught = len(rec.findings(t, report.TimerOrder)) > 0
+		if inOrder := strings.HasSuffix(h.output[0], "true"); caught == inOrder {
+			t.Fatalf("the script printed %q, and timer-order was found: %v", h.output, caught)
+		}
+	}
+	if !caught {
+		t.Error("goja_nodejs kept its timers in order 50 times")
+	}
+}
+
+func TestLostErrorsAreExposed(t *testing.T) {
+	rec := record()
+	newHost(rec.Recorder, gojatrace.Options{}).run(readCase(t, "rejection-missed.js") +
+		"setTimeout(function boom() { null.x }, 1);\n" +
+		"const late = Promise.reject(new RangeError('late')); setTimeout(() => late.catch(log), 1);\n" +
+		"setTimeout(function down() { throw { get message() { log('ran'); } } }, 1);")
+	var got []string
+	for _, f := range rec.findings(t, report.UnhandledRejection, report.UncaughtException) {
+		got = append(got, fmt.Sprint(f.Culprit.Position(), " ", f.Check, " ", f.Severity))
+	}
+	slices.Sort(got)
+	want := []string{
+		"main.js:3 unhandled-rejection error", "main.js:4 unhandled-rejection error", "main.js:5 unhandled-rejection error",
+		"main.js:7 uncaught-exception error", "main.js:8 unhandled-rejection warning", "main.js:9 uncaught-exception error",
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q\nwant %q", got, want)
+	}
+}
+
+// Each script sets at most one timer at a time, so that stock goja_nodejs is predictable.
+func TestOnlyObserves(t *testing.T) {
+	for name, source := range map[string]string{
+		"arguments":          `setTimeout(function (a, b) { 'use strict'; log(this, a, b, arguments.length) }, 0, 1, 2)`,
+		"not a function":     `log(setTimeout('x'), setImmediate(), clearTimeout(), clearInterval(null))`,
+		"wrong handle":       `try { clearTimeout('x') } catch (e) { log(e.name) }`,
+		"delay is read once": `setTimeout(() => log('fired'), { valueOf() { log('read'); return 1 } })`,
+		"properties":         `log(setTimeout.name, setTimeout.length, clearTimeout.length, Object.keys(globalThis).sort())`,
+		"Go callback":        `setTimeout(hostCall, 0, () => { Promise.resolve().then(() => log('job')); log('body') })`,
+		"clear as a job":     `const t = setTimeout(log, 1e6); setImmediate(() => { Promise.resolve(t).then(clearTimeout).then(() => log(2)); Promise.resolve().then(() => log(1)) })`,
+		"jobs after a throw": `setTimeout(() => { Promise.resolve().then(() => log('job')); throw 1 })`,
+		"proxy callback":     `setTimeout(new Proxy(() => log('fired'), { get(_, key) { log('trap', key) } }))`,
+		"odd reason":         `Promise.reject({ toString() { log('ran') }, get name() { log('ran') } }); Promise.reject(Symbol('s')); log('end')`,
+	} {
+		want := newHost(nil, gojatrace.Options{}).run(source).output
+		rec := record()
+		if got := newHost(rec.Recorder, gojatrace.Options{}).run(source).output; !slices.Equal(got, want) || len(want) == 0 {
+			t.Errorf("%s: traced it prints %q, and untraced %q", name, got, want)
+		}
+		rec.of(t, event.Task)
+	}
+}
+
+// contexts is a host's own tracker. It numbers the reactions.
+type contexts struct {
+	grabbed, exited int
+	resumed         []any
+}
+
+func (c *contexts) Grab() any     { c.grabbed++; return c.grabbed }
+func (c *contexts) Resumed(v any) { c.resumed = append(c.resumed, v) }
+func (c *contexts) Exited()       { c.exited++ }
+
+func TestHostKeepsItsTrackersAndGetsAllBack(t *testing.T) {
+	rec, vm, own := record(), goja.New(), new(contexts)
+	var rejected int
+	run := func(source string) {
+		if _, err := vm.RunString(source); err != nil {
+			t.Fatal(err)
+		}
+	}
+	vm.SetAsyncContextTracker(own)
+	vm.SetTimeSource(func() time.Time { return time.UnixMilli(7) })
+	run(`var fire; function setTimeout(f) { fire = f; return 1 }; const original = setTimeout;
+		const first = Promise.withResolvers(), second = Promise.withResolvers(); first.promise.then(() => {})`)
+	a := gojatrace.Attach(vm, rec.Recorder, gojatrace.Options{
+		Contexts: own, Rejections: func(*goja.Promise, goja.PromiseRejectionOperation) { rejected++ },
+	})
+	a.Wrap(func(*goja.Runtime) {
+		run(`first.resolve(); second.promise.then(() => {}); Promise.reject(); var fired; setTimeout(function pending() { fired = Date.now() })
+			if (Date.now() !== 7) throw 'the clock changed'`)
+	})(vm)
+	a.Detach()
+	run(`second.resolve(); Promise.reject(); Promise.resolve().then(() => {}); fire();
+		if (setTimeout !== original || fired !== 7) throw 'not restored'`)
+
+	if want := []any{1, 2, 3}; !slices.Equal(own.resumed, want) || own.exited != 3 || rejected != 2 {
+		t.Errorf("the host saw %v resumed, %d exited and %d rejected", own.resumed, own.exited, rejected)
+	}
+	stop := rec.of(t, event.Stop)
+	if tasks := rec.of(t, event.Task); len(tasks) != 1 || len(stop) != 1 || stop[0].Handles[0].Callback.Function != "pending" {
+		t.Errorf("want one task and a stop with the pending timer, got %+v and %+v", tasks, stop)
+	}
+}
+
+func TestPostedCallback(t *testing.T) {
+	rec, vm := record(), goja.New()
+	a := gojatrace.Attach(vm, rec.Recorder, gojatrace.Options{})
+	span := trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{2}, TraceFlags: trace.FlagsSampled})
+	_, _ = vm.RunString(`Promise.resolve().then(() => {})`)
+	_, _, line, _ := runtime.Caller(0)
+	a.WrapContext(trace.ContextWithSpanContext(t.Context(), span), func(vm *goja.Runtime) {
+		for range 2 {
+			_, _ = vm.RunString(`Promise.resolve().then(() => {}).then(() => {})`)
+			time.Sleep(200 * time.Millisecond)
+		}
+	})(vm)
+	a.Detach()
+	task := rec.longest(t, "")
+	if task.Drains < 2 || task.Jobs != 4 || task.DrainTime > 150*time.Millisecond {
+		t.Errorf("%d drains of %d jobs took %v: the Go code between them is not theirs", task.Drains, task.Jobs, task.DrainTime)
+	}
+	if task.TraceID != event.TraceID(span.TraceID()) || task.Callback.Line != line+1 || task.ScheduledAt.Line != line+1 {
+		t.Errorf("the task is in trace %x, and is %v from %v", task.TraceID, task.Callback, task.ScheduledAt)
+	}
+}
+
+func TestUnwrappedJobsAreMentioned(t *testing.T) {
+	rec, vm := record(), goja.New()
+	a := gojatrace.Attach(vm, rec.Recorder, gojatrace.Options{})
+	_, _ = vm.RunString(`Promise.resolve().then(() => { throw 1 })`)
+	a.Wrap(func(*goja.Runtime) {})(vm)
+	a.Detach()
+	if note := rec.longest(t, "").Note; !strings.Contains(note, "wrap") || len(rec.findings(t, report.UnhandledRejection)) != 1 {
+		t.Errorf("the note is %q, and the findings are %+v", note, rec.findings(t))
+	}
+}
+
+func TestOnStallInterrupts(t *testing.T) {
+	for culprit, source := range map[string]string{
+		"spin":  `function spin() { for (;;) try { for (;;); } catch {} }`,
+		"again": `function spin() { Promise.resolve().then(function again() { try { Promise.resolve().then(again) } catch {} }) }`,
+	} {
+		rec, tooSlow := record(), errors.New("too slow")
+		var h *host
+		h = newHost(rec.Recorder, gojatrace.Options{Loop: instrument.LoopOptions{OnStall: func(stall event.Event) {
+			if stall.Own() > 150*time.Millisecond {
+				h.Interrupt(stall, tooSlow)
+			}
+		}}})
+		h.run(source + `; setTimeout(function handle() { setTimeout(function victim() { log('goes on') }, 1); spin() })`)
+		found := rec.findings(t, report.LongTask, report.Starvation, report.ReentrantDrain, report.UncaughtException)
+		if len(found) != 1 || found[0].Culprit.Function != culprit || found[0].Victims[0].Function != "victim" || !rec.longest(t, "").Cut {
+			t.Errorf("want one cut turn in %s, got %+v", culprit, found)
+		}
+		if !slices.Equal(h.output, []string{"goes on"}) {
+			t.Errorf("after the interrupt the script printed %q", h.output)
+		}
+		if h.Interrupt(rec.of(t, event.Stall)[0], tooSlow) {
+			t.Error("a turn that had ended was interrupted")
+		}
+	}
+}

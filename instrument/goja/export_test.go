@@ -1,0 +1,56 @@
+package gojatrace
+
+import (
+	"io"
+	"testing"
+	"time"
+
+	"github.com/dop251/goja"
+)
+
+// ForgetLayout makes goja look like a version whose private fields differ.
+func ForgetLayout(t *testing.T) {
+	found := known
+	known = nil
+	t.Cleanup(func() { known = found })
+}
+
+// ForgetHostsProfiler undoes the finding that the host uses goja's profiler.
+func ForgetHostsProfiler() {
+	profiler.mu.Lock()
+	defer profiler.mu.Unlock()
+	profiler.reserved = 0
+}
+
+func TestLayoutIsKnown(t *testing.T) {
+	if known == nil {
+		t.Fatal("goja's private fields have changed: update findLayout")
+	}
+	vm := goja.New()
+	k := newPeek(vm)
+	_ = vm.Set("queued", k.queued)
+	if n, err := vm.RunString(`Promise.resolve().then(); Promise.resolve().then(); queued()`); err != nil || n.ToInteger() != 2 {
+		t.Errorf("the queue holds %v jobs, want 2: %v", n, err)
+	}
+	if !k.usesClock(time.Now) {
+		t.Error("a new runtime does not use time.Now")
+	}
+}
+
+func TestEntryMeterCountsEntries(t *testing.T) {
+	vm := goja.New()
+	v, _ := vm.RunString(`() => {}`)
+	f, _ := goja.AssertFunction(v)
+	if err := goja.StartProfile(io.Discard); err != nil {
+		t.Fatal(err)
+	}
+	defer goja.StopProfile()
+	meter := entryMeter{size: known.trackerSize}
+	meter.read()
+	for range 1000 {
+		_, _ = f(nil)
+	}
+	if entries, _ := meter.read(); entries < 900 || entries > 1100 {
+		t.Errorf("1000 calls count as %d", entries)
+	}
+}

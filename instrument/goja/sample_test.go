@@ -1,0 +1,253 @@
+package gojatrace_test
+
+import (
+	"bytes"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/dop251/goja"
+	"github.com/google/pprof/profile"
+
+	"github.com/looptrace/looptrace/instrument"
+	"github.com/looptrace/looptrace/instrument/event"
+	gojatrace "github.com/looptrace/looptrace/instrument/goja"
+	"github.com/looptrace/looptrace/internal/testenv"
+)
+
+// work has functions that call nothing, so only the profiler can see them.
+const work = `function hot(n) { let x = 0; for (let i = 0; i < n; i++) x += i % 7; return x }
+function cold(n) { let x = 0; for (let i = 0; i < n; i++) x += i % 7; return x }
+function during(ms, f) { for (const end = elapsed() + ms; elapsed() < end;) f(5000) }
+`
+
+func functions(s event.Stack) string {
+	var names []string
+	for _, p := range s {
+		names = append(names, p.Function)
+	}
+	return strings.Join(names, " ")
+}
+
+func TestSlowTurnNamesItsFunction(t *testing.T) {
+	for source, want := range map[string]string{
+		`setTimeout(function handle() { during(400, hot) })`:                   "hot during handle",
+		`setTimeout(function handle(ms) { during(ms, hot) }, 0, 400)`:          "hot during handle",
+		`setTimeout(async function handle() { await null; during(400, hot) })`: "hot during handle",
+		`during(400, hot)`: "hot during ",
+		`setTimeout(function handle() { during(50, cold); Date.now(); during(600, hot) })`:             "hot during handle",
+		`const deep = n => n ? deep(n - 1) : during(400, hot); setTimeout(() => deep(100))`:            "hot during deep deep",
+		`let n = 3; setTimeout(function handle() { during(n * 100, hot); --n && setTimeout(handle) })`: "hot during handle",
+	} {
+		rec := record()
+		newHost(rec.Recorder, gojatrace.Options{}).run(work + source)
+		task := rec.longest(t, "")
+		if !strings.HasPrefix(functions(task.Stack), want) || task.Stack[0].Position() != "main.js:1" || task.StackTime > task.Duration() {
+			t.Errorf("%s: %v of %v went to\n%s\n%s", source, task.StackTime, task.Duration(), task.Stack, task.Note)
+		}
+	}
+}
+
+func TestProfileSplit(t *testing.T) {
+	// A few hundred samples of wall time on a busy machine can miss by chance.
+	within := func(pause string) bool {
+		rec := record(instrument.WithProfiling())
+		newHost(rec.Recorder, gojatrace.Options{}).run(work + `setTimeout(async function run() {
+			while (elapsed() < 2000) { ` + pause + ` hot(3000); ` + pause + ` cold(1000) } })`)
+		spent := map[string]time.Duration{}
+		for _, e := range rec.of(t, event.Samples) {
+			for _, s := range e.Samples {
+				spent[s.Stack[0].Function] += s.Time
+			}
+		}
+		both := spent["hot"] + spent["cold"]
+		share := float64(spent["hot"]) / float64(both)
+		t.Logf("hot has %.2f of %v", share, spent)
+		return math.Abs(share-0.75) < 0.075 && both > 1500*time.Millisecond && both <= rec.longest(t, "").Duration()
+	}
+	for name, pause := range map[string]string{"one long task": "", "many short jobs": "await null;"} {
+		if !slices.ContainsFunc([]string{pause, pause, pause, pause}, within) {
+			t.Errorf("%s is not profiled within a tenth of 3:1", name)
+		}
+	}
+}
+
+//go:noinline
+func hashPassword() {
+	for start := time.Now(); time.Since(start) < 400*time.Millisecond; {
+	}
+}
+
+func TestTimeInGoFunction(t *testing.T) {
+	rec := record()
+	h := newHost(rec.Recorder, named("timed"))
+	h.setup = func(vm *goja.Runtime) {
+		_ = vm.Set("hash", h.Func("hash", func(goja.FunctionCall) goja.Value { hashPassword(); return nil }))
+	}
+	const source = `function login() { hash() } setTimeout(function handle() { login() })`
+	h.run(source)
+
+	h = newHost(rec.Recorder, named("plain"))
+	h.setup = func(vm *goja.Runtime) { _ = vm.Set("hash", hashPassword) }
+	h.run(source)
+
+	h = newHost(rec.Recorder, named("calls back"))
+	h.setup = func(vm *goja.Runtime) {
+		_ = vm.Set("call", h.Func("call", func(c goja.FunctionCall) goja.Value {
+			f, _ := goja.AssertFunction(c.Argument(0))
+			_, _ = f(nil)
+			return nil
+		}))
+	}
+	h.run(work + "setTimeout(function handle() {\ncall(() => during(400, hot)) })")
+
+	if task := rec.longest(t, "timed"); functions(task.Stack) != "hash login handle" || task.Stack[0].Runtime != event.Go {
+		t.Errorf("a timed function has the stack\n%s", task.Stack)
+	}
+	if task := rec.longest(t, "plain"); len(task.Stack) == 0 || !strings.HasSuffix(task.Stack[0].Function, ".hashPassword") {
+		t.Errorf("a plain function has the stack\n%s", task.Stack)
+	}
+	if task := rec.longest(t, "calls back"); !strings.HasPrefix(functions(task.Stack), "hot") {
+		t.Errorf("a function that calls a script has the stack\n%s", task.Stack)
+	}
+}
+
+func TestSamplesStayWithTheirLoop(t *testing.T) {
+	rec := record()
+	var running sync.WaitGroup
+	for name, source := range map[string]string{
+		"hot": `setTimeout(function handle() { during(1500, hot) })`, "cold": `setTimeout(function handle() { during(1500, cold) })`,
+		"job 1": `Promise.resolve().then(function handle() { during(1500, hot) })`,
+		"job 2": `Promise.resolve().then(function handle() { during(1500, cold) })`,
+	} {
+		running.Go(func() { newHost(rec.Recorder, named(name)).run(work + source) })
+	}
+	running.Go(func() {
+		newHost(nil, gojatrace.Options{}).run(work + `function untraced(n) { hot(n) } during(1500, untraced)`)
+	})
+	running.Wait()
+	for _, name := range []string{"hot", "cold"} {
+		if task := rec.longest(t, name); functions(task.Stack) != name+" during handle" {
+			t.Errorf("loop %s has the stack\n%s\n%s", name, task.Stack, task.Note)
+		}
+	}
+	for _, name := range []string{"job 1", "job 2"} {
+		if task := rec.longest(t, name); functions(task.Stack) != "handle" || !strings.Contains(task.Note, "process-wide") {
+			t.Errorf("%s cannot be told from its twin, yet has the note %q and the stack\n%s", name, task.Note, task.Stack)
+		}
+	}
+	for _, e := range rec.of(t, event.Samples) {
+		for _, s := range e.Samples {
+			if names := functions(s.Stack); strings.Contains(names, "untraced") || e.Loop.Name == "cold" && strings.Contains(names, "hot") {
+				t.Errorf("loop %s got the sample %q", e.Loop.Name, names)
+			}
+		}
+	}
+}
+
+func TestHostsProfilerIsLeftAlone(t *testing.T) {
+	t.Cleanup(gojatrace.ForgetHostsProfiler)
+	var out bytes.Buffer
+	if err := goja.StartProfile(&out); err != nil {
+		t.Fatal(err)
+	}
+	rec := record()
+	newHost(rec.Recorder, named("pure")).run(work + `setTimeout(function handle() { during(300, hot) })`)
+	newHost(rec.Recorder, named("clock")).run(strings.ReplaceAll(readCase(t, "long-task-late-heartbeat.js"), "scan(250)", "scan(600)"))
+	if out.Len() > 0 {
+		t.Error("the host's profile was stopped")
+	}
+	goja.StopProfile()
+	if p, err := profile.Parse(&out); err != nil || !slices.ContainsFunc(p.Function, func(f *profile.Function) bool { return f.Name == "hot" }) {
+		t.Errorf("the host's profile lacks its samples: %v", err)
+	}
+	if task := rec.longest(t, "pure"); task.Stack != nil || task.Callback.Function != "handle" || !strings.Contains(task.Note, "host") {
+		t.Errorf("the turn has the note %q and the stack\n%s", task.Note, task.Stack)
+	}
+	if task := rec.longest(t, "clock"); functions(task.Stack) != "scan handleRequest" {
+		t.Errorf("a script that reads the clock has the stack\n%s", task.Stack)
+	}
+}
+
+func TestReserveProfilerDuringASlowTurn(t *testing.T) {
+	rec := record()
+	h := newHost(rec.Recorder, gojatrace.Options{})
+	h.setup = func(vm *goja.Runtime) {
+		_ = vm.Set("profile", func() error {
+			t.Cleanup(gojatrace.ReserveProfiler())
+			defer goja.StopProfile()
+			return goja.StartProfile(io.Discard)
+		})
+	}
+	h.run(work + `during(200, hot); profile(); during(50, hot); profile(); log('done')`)
+	if rec.of(t, event.Task); !slices.Equal(h.output, []string{"done"}) {
+		t.Error("the host could not start the profiler")
+	}
+}
+
+func TestSourceMaps(t *testing.T) {
+	t.Chdir(filepath.Join(testenv.Root(), "internal", "sourcemap", "testdata"))
+	bundle, err := os.ReadFile("dist/app.js")
+	if err != nil {
+		t.Fatal(err)
+	}
+	// Longer, and in ASCII of the same length, as bundlers write by default.
+	edit := strings.NewReplacer("120", "400", "é", "e", "ö", "o", "🌍", "xx")
+	rec := record()
+	h := newHost(rec.Recorder, gojatrace.Options{})
+	h.Run(h.Wrap(func(vm *goja.Runtime) {
+		_, _ = vm.RunScript("dist/app.js", edit.Replace(string(bundle)))
+	}))
+	h.Detach()
+	task := rec.longest(t, "")
+	got := []string{task.Stack.Culprit().String(), task.Callback.String(), task.ScheduledAt.String(), task.Sources["src/search.ts"]}
+	original, _ := os.ReadFile("src/search.ts")
+	if want := []string{"scanRows (src/search.ts:6)", "handleRequest (src/main.ts:3)", "src/main.ts:7", event.Digest(original)}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestJobsAreNamed(t *testing.T) {
+	// Each job named slow is the longest of its drain.
+	for source, want := range map[string]string{
+		`p.then(function slow() { sleep() })`:                                                     "slow (main.js:1)",
+		`p.then(function other() {}).finally(` + "\n" + `function slow() { sleep() })`:            "slow (main.js:2)",
+		`Promise.reject().catch(function slow() { sleep() })`:                                     "slow (main.js:1)",
+		`p.then(function slow() { sleep() }, function other() {})`:                                "slow (main.js:1)",
+		`p.then(() => { throw 1 }).then(function other() {}, function slow() { sleep() })`:        "slow (main.js:1)",
+		`p.then(function slow() { sleep() }.bind(null))`:                                          "slow (main.js:1)",
+		`p.then(new class { slow() { sleep() } }().slow)`:                                         "slow (main.js:1)",
+		"(async function slow() {\nawait p;\nsleep() })()":                                        "slow (main.js:2)",
+		"(async function slow() {\nawait p;\nawait p;\nsleep() })()":                              "slow (main.js:3)",
+		"async function slow() {\nawait p;\nsleep() }\n(async () => { await p; await slow() })()": "slow (main.js:2)",
+		"function start() {\np.then(sleep) }\nstart()":                                            "start (main.js:2)",
+	} {
+		rec := record()
+		h := newHost(rec.Recorder, gojatrace.Options{})
+		h.setup = func(vm *goja.Runtime) { _ = vm.Set("sleep", func() { time.Sleep(150 * time.Millisecond) }) }
+		h.run("const p = Promise.resolve();" + source)
+		if got := rec.longest(t, "").LongestAt.String(); got != want {
+			t.Errorf("%s: the longest job is %s, want %s", source, got, want)
+		}
+	}
+}
+
+func TestUnknownVersionOfGoja(t *testing.T) {
+	gojatrace.ForgetLayout(t)
+	rec := record()
+	newHost(rec.Recorder, gojatrace.Options{}).run(work + `Promise.reject('lost');
+		setTimeout(function handle() { Promise.resolve().then(() => {}); during(400, hot) })`)
+	task := rec.longest(t, "")
+	if task.Callback.Function != "handle" || task.ScheduledAt.Line != 5 || task.Jobs != 1 || functions(task.Stack) != "hot during handle" {
+		t.Errorf("the turn is %v from %v, with %d jobs and the stack\n%s", task.Callback, task.ScheduledAt, task.Jobs, task.Stack)
+	}
+	if x := rec.of(t, event.RejectionCheck)[0].Errors; len(x) != 1 || x[0].Stack.Culprit().Line != 4 {
+		t.Errorf("the rejections are %+v", x)
+	}
+}
