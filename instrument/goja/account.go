@@ -73,11 +73,14 @@ func scale(samples []event.Sample, to time.Duration) {
 }
 
 // read adds a window's claims. If the profiler saw most of the window, its
-// samples stand for all of it, and for the ticks that led up to it.
+// samples stand for all of it, and for the time since the last one.
 func (a *account) read(r reading, ticks int64) {
 	calls := a.claims[byCall]
 	if seen := total(r.samples); seen > 0 && seen >= (r.length-tickEvery)/2 {
-		covered := min(a.owed, max(seen, r.length+3*tickEvery))
+		covered := a.owed
+		if a.why == whyBlind || a.why == whyCostly { // The script was then doing something else.
+			covered = min(covered, max(seen, r.length+3*tickEvery))
+		}
 		scale(r.samples, min(covered, r.length))
 		shareCalls(calls, r.samples)
 		scale(r.samples, max(covered-total(calls), 0))

@@ -28,7 +28,13 @@ func TestOnlyTheGuiltyAmongManyLoops(t *testing.T) {
 		"tenant-160": `function again() { Promise.resolve().then(again) } setTimeout(again, 300)`,
 		"tenant-199": `setTimeout(function query() { lock() }, 300)`,
 	}
-	rec := record(instrument.WithKeepSlow(0))
+	// The loops run until each runaway has had the CPU for long enough to leave no doubt.
+	var proven sync.Map
+	rec := record(instrument.WithKeepSlow(0), instrument.WithOnStall(func(stall event.Event) {
+		if stall.Own() > 500*time.Millisecond {
+			proven.Store(stall.Loop.Name, true)
+		}
+	}))
 	var database sync.Mutex
 	database.Lock()
 	var hosts []*host
@@ -49,7 +55,12 @@ func TestOnlyTheGuiltyAmongManyLoops(t *testing.T) {
 			h.RunOnLoop(h.script(innocent))
 		}
 	}
-	time.Sleep(4 * time.Second)
+	deadline := time.Now().Add(time.Minute)
+	for name := range guilty {
+		for _, ok := proven.Load(name); !ok && time.Now().Before(deadline); _, ok = proven.Load(name) {
+			time.Sleep(100 * time.Millisecond)
+		}
+	}
 	found := rec.findings(t)
 	database.Unlock()
 	for _, vm := range runtimes {

@@ -42,7 +42,7 @@ const (
 	whyReserved = "the host keeps goja's profiler, which is process-wide, for itself, so the stack may stop at the callback"
 	whyShared   = "goja's profiler is process-wide and its samples could not be tied to this loop, so the stack may stop at the callback"
 	whyCostly   = "goja's profiler would have slowed the many short calls that were running, so the stack may stop at the callback"
-	whyCrowded  = "the process was short of CPUs, and goja's profiler would have slowed every loop, so the stack may stop at the callback"
+	whyCrowded  = "goja's profiler is process-wide and would have slowed other busy loops, so the stack may stop at the callback"
 	whyBlind    = "goja's profiler cannot see into a Go or built-in function that is already running, so the stack may stop at the callback"
 )
 
@@ -71,6 +71,7 @@ type borrower struct {
 	window atomic.Int64
 	// shared is set if it has had more than one member.
 	shared atomic.Bool
+	rushed atomic.Pointer[rush]
 
 	mu       sync.Mutex
 	reserved int
@@ -85,6 +86,12 @@ type borrower struct {
 	// passers ran scripts with no entry frame during the window.
 	passMu  sync.Mutex
 	passers []*sampler
+}
+
+// rush is the last sight of a loop whose jobs were too short to profile.
+type rush struct {
+	entry string
+	at    time.Time
 }
 
 // member is a slow turn in a window.
@@ -116,6 +123,14 @@ func (b *borrower) join(s *sampler, turn instrument.Turn, age time.Duration) {
 	defer b.mu.Unlock()
 	if b.reserved > 0 {
 		s.refuse(whyReserved, time.Second)
+		return
+	}
+	if r := b.rushed.Load(); r != nil && time.Since(r.at) < max(3*tickEvery, age/8) {
+		why := whyCrowded
+		if r.entry == s.entry {
+			why = whyCostly
+		}
+		s.refuse(why, 0)
 		return
 	}
 	if age < crowdedAge && crowded() {

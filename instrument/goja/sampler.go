@@ -56,7 +56,6 @@ type sampler struct {
 	tickLength          time.Duration
 	member              bool          // of the profiler's open window
 	nextWindow          time.Duration // the age at which the turn asks for one
-	rushedAt            time.Time     // when jobs were last too short to profile
 	insisted, explained bool
 	account             account
 }
@@ -95,7 +94,7 @@ func (s *sampler) watch(turn instrument.Turn) {
 	s.ticks.Add(int64(s.tickLength))
 	s.watched.Store(true)
 	// By a drain's second tick its jobs have shown how short they are.
-	ask := !s.member && age >= s.nextWindow && !(draining && first) && now.Sub(s.rushedAt) > max(3*tickEvery, age/8)
+	ask := !s.member && age >= s.nextWindow && !(draining && first)
 	if !s.member {
 		s.deliver(false)
 	}
@@ -127,9 +126,7 @@ func (s *sampler) claim(m mark, kind claimKind, stack event.Stack) {
 
 func (s *sampler) claimJob(m mark, at *event.Place) {
 	if s.jobs > int(tickEvery/minEntryGap) {
-		s.mu.Lock()
-		s.rushedAt = time.Now()
-		s.mu.Unlock()
+		profiler.rushed.Store(&rush{s.entry, time.Now()})
 	}
 	if s.jobs = 0; at != nil {
 		s.claim(m, byJob, event.Stack{*at})
