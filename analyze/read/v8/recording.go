@@ -183,7 +183,7 @@ func (l *recording) sample(t *turn, drains []drain, task *event.Event) []event.S
 		return nil
 	}
 	for _, s := range samples {
-		if n := l.profile.nodes[s.node]; task.Callback.IsZero() && !l.browser && n.entry != nil && !n.inDrain {
+		if n := l.profile.nodes[s.node]; task.Callback.IsZero() && !l.browser && n.entry != nil {
 			task.Callback = n.entry.place
 		}
 	}

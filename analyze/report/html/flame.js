@@ -18,6 +18,7 @@ function showFlame(data) {
     parent.inner += time;
   }
   const root = path[0];
+  let boxWidth = 0;
   /** @type {Map<Frame, HTMLButtonElement>} */
   const buttons = new Map();
 
@@ -49,7 +50,7 @@ function showFlame(data) {
     if (width < 0.002) return;
     const button = document.createElement('button');
     button.textContent = shortName(frame.name) || 'no name';
-    button.className = frame.name[2];
+    button.className = `${frame.name[2]}${width * boxWidth < 36 ? ' narrow' : ''}`;
     button.tabIndex = frame === chosen ? 0 : -1;
     button.style.cssText = `top:${frame.depth * rowHeight}px;left:${100 * left}%;width:${100 * width}%`;
     button.onclick = () => zoom(frame).focus();
@@ -67,6 +68,7 @@ function showFlame(data) {
   /** @param {Frame} chosen */
   function zoom(chosen) {
     buttons.clear();
+    boxWidth = box.clientWidth;
     add(root, chosen);
     box.replaceChildren(...buttons.values());
     box.style.height = `${rowHeight * (1 + Math.max(...[...buttons.keys()].map((frame) => frame.depth)))}px`;

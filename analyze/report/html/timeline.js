@@ -5,12 +5,14 @@
  * @typedef {{start: number, end: number, drain: number, wait: number, excused: number, jobs: number,
  *   task: number, name: Name, source: string, state: number}} Turn
  * @typedef {{start: number, callback: number, drain: number, tasks: number}} Bin
- * @typedef {{data: LaneData, index: number, turns: Turn[], bins: Bin[], waits: boolean, top: number}} Lane
+ * @typedef {{data: LaneData, index: number, turns: Turn[], bins: Bin[], waits: boolean, flags: number, top: number}} Lane
  * @typedef {{left: number, top: number, right: number, bottom: number, turn?: Turn, finding?: number}} Target
  */
 
 const [UNFINISHED, NEVER_RAN, PAUSED] = [1, 2, 3];
 const MAX_LANES = 4;
+// A shorter wait than this many nanoseconds is not drawn.
+const LATE = 2e6;
 // Heights in pixels.
 const [AXIS, TITLE, FLAGS, WAIT_ROW, WAIT_ROWS] = [22, 22, 22, 19, 3];
 const COLORS = /** @type {const} */ (['panel', 'sunk', 'rule', 'ink', 'soft', 'callback', 'drain', 'stripe', 'wait', 'error', 'warning']);
@@ -31,7 +33,8 @@ function decodeLanes(data) {
       start += gap * data.binLength;
       return { start, callback: callback / 1000, drain: drain / 1000, tasks };
     });
-    return { data: lane, index, turns, bins, waits: turns.some((turn) => turn.wait > 0), top: 0 };
+    const flags = data.marks.some((mark) => mark.lane === index) ? FLAGS : 0;
+    return { data: lane, index, turns, bins, waits: turns.some((turn) => turn.wait >= LATE), flags, top: 0 };
   });
 }
 
@@ -79,7 +82,7 @@ class Timeline {
     this.track = this.lanes.length > 1 ? 36 : 72;
     this.end = Math.max(...data.lanes.map((lane) => lane.end), 1000);
     this.picker.hidden = this.lanes.length <= MAX_LANES;
-    this.picker.append(...data.lanes.map((lane) => new Option(`${lane.name} (${lane.about})`)));
+    this.picker.append(...data.lanes.map((lane, i) => new Option(`${i + 1} of ${data.lanes.length}: ${lane.name}`)));
     this.picker.onchange = () => this.showLane(this.picker.selectedIndex);
     element('#zoom-in', HTMLButtonElement).onclick = () => this.zoom(1 / 2);
     element('#zoom-out', HTMLButtonElement).onclick = () => this.zoom(2);
@@ -257,10 +260,9 @@ class Timeline {
   draw() {
     const { canvas, pen, colors } = this;
     let height = AXIS;
-    const flags = this.data.marks.length > 0 ? FLAGS : 0;
     for (const lane of this.shown) {
       lane.top = height;
-      height += TITLE + flags + this.track + (lane.waits ? WAIT_ROW * (this.lanes.length > 1 ? 1 : WAIT_ROWS) : 0) + 6;
+      height += TITLE + lane.flags + this.track + (lane.waits ? WAIT_ROW * (this.lanes.length > 1 ? 1 : WAIT_ROWS) : 0) + 6;
     }
     this.width = canvas.clientWidth;
     canvas.style.height = `${height}px`;
@@ -271,7 +273,7 @@ class Timeline {
     this.targets = [];
     this.drawAxis();
     for (const lane of this.shown) {
-      const top = lane.top + TITLE + flags;
+      const top = lane.top + TITLE + lane.flags;
       const pointer = this.shown.length > 1 && lane === this.lane ? '▸ ' : '';
       const used = this.label(pointer + lane.data.name, 0, this.width * 0.65, lane.top + TITLE / 2 + 2, colors.ink);
       this.label(lane.data.about, used + 10, this.width, lane.top + TITLE / 2 + 2, colors.soft);
@@ -322,8 +324,9 @@ class Timeline {
     this.box(0, this.width, AXIS - 3, 1, this.colors.rule);
     for (let i = 0; i < 50 && (first + i) * step < this.to; i++) {
       const x = Math.round(this.x((first + i) * step));
+      if (x > this.width - 50) break;
       this.box(x, x + 1, 3, AXIS - 6, this.colors.rule);
-      if (x < this.width - 50) this.label(duration((first + i) * step, step), x + 5, Infinity, 9, this.colors.soft);
+      this.label(duration((first + i) * step, step), x + 5, Infinity, 9, this.colors.soft);
     }
   }
 
@@ -378,6 +381,7 @@ class Timeline {
     const wide = Math.max(this.x(turn.end) - left, 2);
     const right = left + (wide > 5 ? wide - 1 : wide);
     const split = right - (right - left) * turn.drain / (length || 1);
+    if (wide > 30) this.box(left - 1, right + 1, top, track, colors.panel);
     this.box(left, split, top, track, turn.state === PAUSED ? colors.soft : colors.callback);
     this.box(split, right, top, track, this.stripes);
     if (wide > 8) this.targets.push({ left: left + 2, right: right - 2, top, bottom: top + track, turn });
@@ -398,7 +402,7 @@ class Timeline {
    */
   drawWaits(lane, top) {
     const { pen, colors } = this;
-    const least = Math.min(Math.max(2e6, (this.to - this.from) / this.width * 4), this.data.threshold);
+    const least = Math.min(Math.max(LATE, (this.to - this.from) / this.width * 4), this.data.threshold);
     const late = lane.turns.filter((t) => t.wait >= least && t.start > this.from && t.start - t.wait < this.to);
     late.sort((a, b) => Number(b === this.turn) - Number(a === this.turn) || b.wait - a.wait);
     /** @type {Target[][]} */
@@ -446,7 +450,8 @@ class Timeline {
       pen.beginPath();
       pen.roundRect(left, bottom - FLAGS + 1, wide, 17, [8, 8, 0, 0]);
       pen.fill();
-      this.label(text, left + 5, Infinity, bottom - FLAGS + 11, colors.panel);
+      pen.fillStyle = colors.panel;
+      pen.fillText(text, left + 5, bottom - FLAGS + 11);
     }
     this.targets.push(...placed);
   }

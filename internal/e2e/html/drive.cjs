@@ -43,14 +43,15 @@ async function useTimeline(page) {
 }
 
 async function chooseFinding(page) {
-  await page.click('#zoom-all');
-  const whole = await page.textContent('#range');
+  await page.focus('canvas');
+  for (let i = 0; i < 8; i++) await page.keyboard.press('+');
+  const elsewhere = await page.textContent('#range');
   await page.focus('#theme');
   await page.keyboard.press('Tab');
   await page.keyboard.press('Enter');
   assert.ok((await page.textContent('#finding-1.chosen[open]')).includes(callback), 'the first finding names the callback');
   assert.ok((await page.textContent('#turn')).includes(callback), 'choosing it goes to its turn');
-  assert.notEqual(await page.textContent('#range'), whole);
+  assert.notEqual(await page.textContent('#range'), elsewhere);
   await page.click('#finding-1 .show');
   assert.equal(await page.evaluate(() => document.activeElement.tagName), 'CANVAS');
 }

@@ -62,7 +62,7 @@ func TestDemo(t *testing.T) {
 }
 
 func TestHealthy(t *testing.T) {
-	drive(t, pageOf(t, "testdata", record(t, "healthy.js"), "--long-task", "500ms"), "")
+	drive(t, pageOf(t, "testdata", record(t, "healthy.js")), "")
 }
 
 func TestMarkupStaysText(t *testing.T) {
