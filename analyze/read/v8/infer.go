@@ -31,6 +31,9 @@ func sampledLoop(p *profile) *recording {
 		l.loop.Caveats[event.SeesTasks] = "turns are inferred from samples, and Bun takes none while idle, so work with only short breaks looks like one turn"
 	}
 	l.turns = p.infer(nil, p.samples, p.end)
+	if p.routine = p.findRoutine(l.turns); len(p.routine) > 0 {
+		l.turns = p.infer(l.turns[:0], p.samples, p.end)
+	}
 	l.markStartup()
 	// A process that is made to exit inside an endless drain still writes its profile.
 	if n := len(l.turns); n > 0 && p.exits() {
@@ -45,6 +48,29 @@ func sampledLoop(p *profile) *recording {
 		l.stop = ""
 	}
 	return l
+}
+
+// findRoutine finds the functions that a busy program runs again and again.
+// By chance, samples will show only those for long stretches. So for them, the
+// least sign of a break counts as the end of a turn.
+func (p *profile) findRoutine(turns []turn) map[function]bool {
+	const often = 20
+	counts, routine := map[function]int{}, map[function]bool{}
+	for i := range turns {
+		if turns[i].end-turns[i].start >= 2*sampledTurn {
+			continue
+		}
+		var last *node
+		for _, s := range p.between(turns[i].start, turns[i].end) {
+			if n := p.nodes[s.node].entry; n != nil && !sameFunction(n, last) {
+				last = n
+				if counts[n.function()]++; counts[n.function()] >= often {
+					routine[n.function()] = true
+				}
+			}
+		}
+	}
+	return routine
 }
 
 // exits reports whether the profile ends inside process.exit.
@@ -106,6 +132,9 @@ func (p *profile) turnLength(samples []sample) int {
 		case n.activity == collecting:
 		case n.depth >= truncatedDepth:
 			length, natives = i+1, 0
+		case n.entry != nil && p.routine[n.entry.function()] && (current.inDrain && !sameFunction(current.entry, n.entry) ||
+			samples[i].at-samples[i-1].at > maxGap/4):
+			return length
 		case p.continues(current, n):
 			current, length, natives = n, i+1, 0
 		default:
@@ -136,20 +165,32 @@ func (p *profile) turnOf(samples []sample, limit instant) turn {
 }
 
 // markStartup settles which turns are the program loading itself: those that
-// load modules before any callback of its own has run. Later, that is a task
-// like any other.
+// load modules before its own code has run and the loop has gone idle. Later,
+// that is a task like any other.
 func (l *recording) markStartup() {
-	loading := true
+	const idleGap = 20 * ms
+	loading, ran := true, false
 	for i := range l.turns {
 		t := &l.turns[i]
+		if ran && t.start-l.turns[i-1].end > idleGap {
+			loading = false
+		}
 		var loads, own bool
-		if loading {
+		switch {
+		case !loading:
+		case l.profile != nil:
 			for _, s := range l.profile.between(t.start, t.end) {
 				n := l.profile.nodes[s.node]
-				loads = loads || n.source == event.SourceStartup
-				own = own || n.entry != nil
+				loads, own = loads || n.source == event.SourceStartup, own || n.entry != nil
 			}
+		case i > 0:
+			// Node 20 reads ES modules in a chain of promises, and runs them in its last, long turn.
+			first, before := &l.turns[0], &l.turns[i-1]
+			loads = first.source == event.SourceStartup && slices.ContainsFunc(first.inner, func(s slice) bool { return isJob(s) && s.kind != tick }) &&
+				t.start-before.end <= idleGap && (i == 1 || before.end-before.start < longTask)
+			own = true
 		}
+		ran = ran || own
 		switch {
 		case loads && t.source != event.SourceTimer && t.source != event.SourceImmediate:
 			t.source = event.SourceStartup
@@ -213,7 +254,9 @@ func (p *profile) jobsIn(samples []sample, start, end instant) drain {
 		if job == nil {
 			return
 		}
-		times[job.place] += weight
+		if job.source != event.SourceStartup || job.root == job { // Loading modules is a drain, but not of their making.
+			times[job.place] += weight
+		}
 		if length += weight; length > d.longest {
 			d.longest, d.longestAt = length, job.place
 		}

@@ -28,6 +28,8 @@ type profile struct {
 	// clock is the time of the newest sample, counted from start.
 	clock instant
 	cut   bool
+	// routine has the callbacks and jobs that are seen in many short turns.
+	routine map[function]bool
 }
 
 type sample struct {
@@ -57,7 +59,7 @@ func (p *profile) readNodes(d *jx.Decoder, each func()) error {
 			case "id":
 				id, err = integer(d)
 			case "parent":
-				read.parent, err = d.Int32()
+				read.parent, err = int32Of(d)
 			case "children":
 				err = array(d, func(d *jx.Decoder) error { return appendInt(d, &children) })
 			case "callFrame":
@@ -120,8 +122,13 @@ func readTicks(d *jx.Decoder) (line, ticks int, err error) {
 	return line, ticks, err
 }
 
+func int32Of(d *jx.Decoder) (int32, error) {
+	f, err := d.Float64()
+	return int32(min(max(f, math.MinInt32), math.MaxInt32)), err
+}
+
 func appendInt(d *jx.Decoder, list *[]int32) error {
-	n, err := d.Int32()
+	n, err := int32Of(d)
 	if err == nil {
 		*list = append(*list, n)
 	}

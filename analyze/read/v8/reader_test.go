@@ -303,3 +303,44 @@ func ExampleReader() {
 	fmt.Println(task.Loop.Host, task.Source, task.Duration())
 	// Output: node timer 120ms
 }
+
+// nodeProfile has a sample each millisecond, one for each letter: idle, the
+// HTTP parser, Node's code between jobs, the job list, or slow, which list calls.
+func nodeProfile(samples string) string {
+	const node = `{"id":%d,"parent":%d,"callFrame":{"functionName":%q,"url":%q,"lineNumber":%[1]d}}`
+	var ids, deltas []string
+	for _, letter := range samples {
+		ids, deltas = append(ids, fmt.Sprint(2+strings.IndexRune(".pbls", letter))), append(deltas, "1000")
+	}
+	return `{"nodes":` + list(`{"id":1}`, fmt.Sprintf(node, 2, 1, "(idle)", ""), fmt.Sprintf(node, 3, 1, "parserOnIncoming", "node:http"),
+		fmt.Sprintf(node, 4, 1, "processTicksAndRejections", "node:internal"), fmt.Sprintf(node, 5, 4, "list", "file:///a.js"),
+		fmt.Sprintf(node, 6, 5, "slow", "file:///a.js")) + `,"samples":` + list(ids...) + `,"timeDeltas":` + list(deltas...) + "}"
+}
+
+func TestBusyServerIsNotOneLongTurn(t *testing.T) {
+	requests, unlucky := strings.Repeat("plllb.", 30), "p"+strings.Repeat("lllllb", 20)+"."
+	for samples, want := range map[string]int{
+		requests + unlucky: 0,
+		requests + "pl" + strings.Repeat("s", 80) + "b.": 1,
+		unlucky: 1, // With nothing to compare it to, this is a drain of many jobs.
+	} {
+		long := slices.DeleteFunc(mustRead(t, nodeProfile(samples)).of(event.Task), func(e event.Event) bool { return e.Duration() < 50*time.Millisecond })
+		if len(long) != want {
+			t.Errorf("%s has %d long turns, want %d", samples, len(long), want)
+		}
+	}
+}
+
+func TestLoadingESModulesIsStartup(t *testing.T) {
+	drain := func(at, length float64) string {
+		return ev("RunMicrotasks", "X", at, length, `"args":{"microtask_count":3}`)
+	}
+	var got []event.Source
+	for _, e := range mustRead(t, list(ev("Environment", "b", 0, 0), drain(30, 2), ev("CheckImmediate", "X", 33, 0.01), drain(34, 1), drain(36, 200),
+		drain(240, 200), ev("Environment", "e", 500, 0))).of(event.Task) {
+		got = append(got, e.Source)
+	}
+	if want := []event.Source{event.SourceStartup, event.SourceStartup, event.SourceStartup, ""}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

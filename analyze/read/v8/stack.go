@@ -28,7 +28,7 @@ const (
 	running
 )
 
-var activities = map[string]activity{"(root)": native, "(idle)": idle, "(program)": native, "(garbage collector)": collecting}
+var activities = map[string]activity{"(idle)": idle, "(program)": native, "(garbage collector)": collecting}
 
 // node is one call stack in a profile's tree.
 type node struct {
@@ -106,14 +106,16 @@ func (p *profile) resolve(id int32, depth int) error {
 		n.activity = a
 		return nil
 	}
+	if n.parent == 0 {
+		n.activity = native
+		return nil
+	}
+	if err := p.resolve(n.parent, depth+1); err != nil {
+		return err
+	}
 	n.root = n
-	if n.parent != 0 {
-		if err := p.resolve(n.parent, depth+1); err != nil {
-			return err
-		}
-		if c := p.nodes[n.parent]; c.activity == running {
-			n.caller, n.root, n.entry, n.source, n.inDrain, n.depth = c, c.root, c.entry, c.source, c.inDrain, c.depth+1
-		}
+	if c := p.nodes[n.parent]; c.activity == running {
+		n.caller, n.root, n.entry, n.source, n.inDrain, n.depth = c, c.root, c.entry, c.source, c.inDrain, c.depth+1
 	}
 	f := n.frame
 	topLevel := f.function == "" && f.line <= 0 && f.column <= 0 || f.function == "(module)"
@@ -162,5 +164,9 @@ func sameFunction(a, b *node) bool {
 	if a == nil || b == nil {
 		return a == b
 	}
-	return a.place.Function == b.place.Function && a.place.File == b.place.File
+	return a.function() == b.function()
 }
+
+type function struct{ name, file string }
+
+func (n *node) function() function { return function{n.place.Function, n.place.File} }
