@@ -55,18 +55,20 @@ func sampledLoop(p *profile) *recording {
 // least sign of a break counts as the end of a turn.
 func (p *profile) findRoutine(turns []turn) map[function]bool {
 	const often = 20
-	counts, routine := map[function]int{}, map[function]bool{}
+	counts, seen, routine := map[function]int{}, map[function]bool{}, map[function]bool{}
 	for i := range turns {
 		if turns[i].end-turns[i].start >= 2*sampledTurn {
 			continue
 		}
-		var last *node
+		clear(seen)
 		for _, s := range p.between(turns[i].start, turns[i].end) {
-			if n := p.nodes[s.node].entry; n != nil && !sameFunction(n, last) {
-				last = n
-				if counts[n.function()]++; counts[n.function()] >= often {
-					routine[n.function()] = true
-				}
+			if n := p.nodes[s.node]; n.entry != nil {
+				seen[n.function()], seen[n.entry.function()] = true, true
+			}
+		}
+		for f := range seen {
+			if counts[f]++; counts[f] >= often {
+				routine[f] = true
 			}
 		}
 	}
@@ -133,7 +135,7 @@ func (p *profile) turnLength(samples []sample) int {
 		case n.depth >= truncatedDepth:
 			length, natives = i+1, 0
 		case n.entry != nil && p.routine[n.entry.function()] && (current.inDrain && !sameFunction(current.entry, n.entry) ||
-			samples[i].at-samples[i-1].at > maxGap/4):
+			natives > 0 && p.routine[n.function()] || samples[i].at-samples[i-1].at > maxGap/4):
 			return length
 		case p.continues(current, n):
 			current, length, natives = n, i+1, 0

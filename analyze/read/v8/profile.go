@@ -28,7 +28,7 @@ type profile struct {
 	// clock is the time of the newest sample, counted from start.
 	clock instant
 	cut   bool
-	// routine has the callbacks and jobs that are seen in many short turns.
+	// routine has the functions that are seen in many short turns.
 	routine map[function]bool
 }
 

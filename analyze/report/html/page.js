@@ -1,4 +1,4 @@
-// Starts the page. html.go joins timeline.js, flame.js and this file into one script.
+// Reads the data and starts the page. html.go joins timeline.js, flame.js and this file into one script.
 
 /**
  * What data.go writes. Times are nanoseconds from the start of the recording.
@@ -38,6 +38,40 @@ function fullName([fn, position]) {
 /** @param {Name} name */
 function shortName([fn, position]) {
   return fn || position.replace(/.*[/\\]/, '');
+}
+
+/**
+ * @param {Data} data
+ * @returns {Lane[]}
+ */
+function decodeLanes(data) {
+  return data.lanes.map((lane, index) => {
+    let start = 0;
+    const turns = lane.turns.map(([gap, length, drain, wait, excused, jobs, task, name, source, state]) => {
+      start += gap;
+      return { start, end: start + length, drain, wait, excused, jobs, task, name: data.names[name], source: data.names[source][0], state };
+    });
+    start = lane.binsStart;
+    const bins = lane.bins.map(([gap, callback, drain, tasks]) => {
+      start += gap * data.binLength;
+      return { start, callback: callback / 1000, drain: drain / 1000, tasks };
+    });
+    const flags = data.marks.some((mark) => mark.lane === index) ? FLAGS : 0;
+    return { data: lane, index, turns, bins, waits: turns.some((turn) => turn.wait >= LATE), flags, top: 0 };
+  });
+}
+
+/** @param {Turn} turn */
+function describeTurn(turn) {
+  const length = turn.end - turn.start;
+  if (turn.state === PAUSED) return `The whole process stood still\n${duration(length)}, at ${duration(turn.start)}`;
+  const who = [fullName(turn.name), turn.source].filter(Boolean).join(', ');
+  if (turn.state === NEVER_RAN) return `${who || 'A task'}\nOverdue by ${duration(turn.wait)} when the recording ended, and never ran`;
+  const parts = [`callback ${duration(length - turn.drain)}`];
+  if (turn.drain > 0) parts.push(`drain ${duration(turn.drain)}${turn.jobs ? ` for ${turn.jobs.toLocaleString('en')} job${turn.jobs > 1 ? 's' : ''}` : ''}`);
+  if (turn.excused * 100 > length) parts.push(`${duration(turn.excused)} not the script's doing`);
+  if (turn.wait > 0) parts.push(`ran ${duration(turn.wait)} after it was due`);
+  return `Turn ${turn.task.toLocaleString('en')}${who && ': '}${who}\n${duration(length)}${turn.state === UNFINISHED ? ' and never ended' : ''}: ${parts.join(', ')}`;
 }
 
 function start() {

@@ -17,40 +17,6 @@ const LATE = 2e6;
 const [AXIS, TITLE, FLAGS, WAIT_ROW, WAIT_ROWS] = [22, 22, 22, 19, 3];
 const COLORS = /** @type {const} */ (['panel', 'sunk', 'rule', 'ink', 'soft', 'callback', 'drain', 'stripe', 'wait', 'error', 'warning']);
 
-/**
- * @param {Data} data
- * @returns {Lane[]}
- */
-function decodeLanes(data) {
-  return data.lanes.map((lane, index) => {
-    let start = 0;
-    const turns = lane.turns.map(([gap, length, drain, wait, excused, jobs, task, name, source, state]) => {
-      start += gap;
-      return { start, end: start + length, drain, wait, excused, jobs, task, name: data.names[name], source: data.names[source][0], state };
-    });
-    start = lane.binsStart;
-    const bins = lane.bins.map(([gap, callback, drain, tasks]) => {
-      start += gap * data.binLength;
-      return { start, callback: callback / 1000, drain: drain / 1000, tasks };
-    });
-    const flags = data.marks.some((mark) => mark.lane === index) ? FLAGS : 0;
-    return { data: lane, index, turns, bins, waits: turns.some((turn) => turn.wait >= LATE), flags, top: 0 };
-  });
-}
-
-/** @param {Turn} turn */
-function describeTurn(turn) {
-  const length = turn.end - turn.start;
-  if (turn.state === PAUSED) return `The whole process stood still\n${duration(length)}, at ${duration(turn.start)}`;
-  const who = [fullName(turn.name), turn.source].filter(Boolean).join(', ');
-  if (turn.state === NEVER_RAN) return `${who || 'A task'}\nOverdue by ${duration(turn.wait)} when the recording ended, and never ran`;
-  const parts = [`callback ${duration(length - turn.drain)}`];
-  if (turn.drain > 0) parts.push(`drain ${duration(turn.drain)}${turn.jobs ? ` for ${turn.jobs.toLocaleString('en')} job${turn.jobs > 1 ? 's' : ''}` : ''}`);
-  if (turn.excused * 100 > length) parts.push(`${duration(turn.excused)} not the script's doing`);
-  if (turn.wait > 0) parts.push(`ran ${duration(turn.wait)} after it was due`);
-  return `Turn ${turn.task.toLocaleString('en')}${who && ': '}${who}\n${duration(length)}${turn.state === UNFINISHED ? ' and never ended' : ''}: ${parts.join(', ')}`;
-}
-
 class Timeline {
   canvas = element('canvas', HTMLCanvasElement);
   pen = /** @type {CanvasRenderingContext2D} */ (this.canvas.getContext('2d'));
