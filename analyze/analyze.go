@@ -198,7 +198,7 @@ func (a *Analyzer) conclude(r *report.Report) error {
 	} else if len(findings) == 0 && !slices.ContainsFunc(loops, (*loop).showsWork) {
 		return a.emptyError()
 	}
-	Ignore(r, a.opts.Ignore)
+	ignore(r, a.opts.Ignore)
 	a.quote(r.Findings)
 	for i := range r.Findings {
 		if f := &r.Findings[i]; a.opts.Jaeger != "" && f.TraceID != "" {

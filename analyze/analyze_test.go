@@ -4,6 +4,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -120,7 +121,11 @@ func TestFindingsMergeAcrossProcessesButNotTenants(t *testing.T) {
 			t.Errorf("loop %q: got %q, want %q", filter, got, want)
 		}
 	}
-	says(t, analyzed(t, analyze.Options{}, fleet), "Processes 2 of 3", "acme, tier=gold")
+	r := analyzed(t, analyze.Options{}, fleet)
+	says(t, r, "Processes 2 of 3", "acme, tier=gold")
+	if analyze.Narrow(r, analyze.Options{Loop: "tier=free"}); brief(r) != "long-task scan @zenith" {
+		t.Errorf("narrowed to %q", brief(r))
+	}
 
 	a := analyze.New(analyze.Options{Loop: "acm"})
 	for _, e := range fleet {
@@ -150,7 +155,7 @@ func TestAPartIsNotPassedOffAsTheWhole(t *testing.T) {
 		t.Errorf("the whole trace: %+v", s)
 	}
 	says(t, without(func(e event.Event) bool { return e.Kind == event.Stop }), "incomplete", "has no end")
-	says(t, without(func(e event.Event) bool { return e.Task == 5 || e.Task == 9 }), "incomplete", "lacks 2 tasks")
+	says(t, without(func(e event.Event) bool { return e.Task == 5 || e.Task == 9 }), "1,998 of 2,000 tasks", "incomplete", "lacks 2 tasks")
 	says(t, without(func(e event.Event) bool { return e.Task == 5 && e.Kind == event.RejectionCheck }), "incomplete", "lacks 1 span")
 	says(t, without(func(e event.Event) bool { return e.TraceID == whole[0].TraceID }), "incomplete", "tasks that ran")
 
@@ -270,6 +275,29 @@ func TestTextFitsAndStaysText(t *testing.T) {
 		}
 		if strings.ContainsFunc(asText(t, r)+asJSON(t, r), func(c rune) bool { return c != '\n' && !unicode.IsGraphic(c) }) {
 			t.Errorf("a control character got through:\n%q", asText(t, r))
+		}
+	}
+}
+
+// A foreign host may put any number in any attribute.
+func TestAbsurdNumbersStillGiveAReport(t *testing.T) {
+	all, numbers := scenarios(), []int64{math.MinInt64, -1, 0, 1, int64(time.Second), math.MaxInt64}
+	rng := rand.New(rand.NewPCG(1, 2))
+	pick := func() int64 { return numbers[rng.IntN(len(numbers))] }
+	for range 1500 {
+		events := slices.Concat(all[rng.IntN(len(all))].events, one(ms, event.Event{}, func(l *event.Loop) { l.ID = "2" }))
+		for range 12 {
+			e := &events[rng.IntN(len(events)-3)]
+			if e.SetInt(event.Key(1+rng.IntN(event.KeyCount())), pick()); rng.IntN(8) == 0 {
+				e.Start, e.End = pick(), pick()
+			}
+		}
+		a := analyze.New(analyze.Options{Sources: []analyze.Source{func(string) []byte { return []byte(appSource) }}})
+		for _, e := range events {
+			a.Export(&e)
+		}
+		if r, err := a.Report(); err == nil && (asText(t, r) == "" || asJSON(t, r) == "") {
+			t.Fatal("the report is empty")
 		}
 	}
 }

@@ -61,9 +61,17 @@ func hasPathSuffix(path, suffix string) bool {
 	return path == suffix || strings.HasSuffix(path, "/"+suffix)
 }
 
-// Ignore takes the findings that rules pick out of a report, and counts them in
+// Narrow applies the Loop and Ignore options to the findings of a saved report.
+func Narrow(r *report.Report, opts Options) {
+	r.Findings = slices.DeleteFunc(r.Findings, func(f report.Finding) bool {
+		return !selects(opts.Loop, &event.Loop{ID: f.Turn.LoopID, Name: f.Loop, Attributes: f.Attributes})
+	})
+	ignore(r, opts.Ignore)
+}
+
+// ignore takes the findings that rules pick out of a report, and counts them in
 // its summary. It adds a note for each rule that picked none.
-func Ignore(r *report.Report, rules []Rule) {
+func ignore(r *report.Report, rules []Rule) {
 	used := make([]bool, len(rules))
 	r.Findings = slices.DeleteFunc(r.Findings, func(f report.Finding) bool {
 		picked := false

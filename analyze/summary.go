@@ -17,6 +17,9 @@ import (
 // its own Total Blocking Time.
 const browserBlockingKey = "browser.total_blocking_time_ns"
 
+// maxRemarks is how many different hosts are named, and how many of their remarks repeated.
+const maxRemarks = 10
+
 func (a *Analyzer) summarize(loops []*loop) report.Summary {
 	s := report.Summary{Threshold: a.opts.Threshold, Complete: true}
 	if len(loops) == 0 {
@@ -40,7 +43,7 @@ func (a *Analyzer) summarize(loops []*loop) report.Summary {
 		if l.stopReason() != s.StopReason {
 			s.StopReason = ""
 		}
-		if host := l.host(); host != "" && !slices.Contains(s.Hosts, host) {
+		if host := l.host(); host != "" && len(s.Hosts) < maxRemarks && !slices.Contains(s.Hosts, host) {
 			s.Hosts = append(s.Hosts, host)
 		}
 	}
@@ -198,5 +201,5 @@ func (a *Analyzer) remarks(loops []*loop, s *report.Summary) []string {
 	}
 	slices.Sort(hosts)
 	hosts = slices.Compact(hosts)
-	return append(notes, hosts[:min(len(hosts), 10)]...)
+	return append(notes, hosts[:min(len(hosts), maxRemarks)]...)
 }

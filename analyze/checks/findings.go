@@ -54,7 +54,7 @@ func (g *group) finding() report.Finding {
 		Count: g.count, Worst: h.cost, Total: g.total, Excused: g.excused, FramesLost: g.frames,
 		Culprit: h.culprit, Callback: e.Callback, ScheduledAt: e.ScheduledAt, Source: e.Source, Detail: e.Detail,
 		Advice: Advice(h.check, e.Loop),
-		Loop:   e.Loop.Name, Attributes: e.Loop.Attributes, Service: e.Loop.Service, Instances: len(g.instances),
+		Loop:   e.Loop.Name, Attributes: e.Loop.Attributes, Service: e.Loop.Service, Instances: max(len(g.instances), 1),
 		Turn: report.Turn{Instance: e.Loop.Instance, LoopID: e.Loop.ID, Task: e.Task, Start: e.Start, End: e.End},
 	}
 	if h.warning {
@@ -93,7 +93,8 @@ func mergeUnsampled(groups []*group) (merged []*group, movedTo map[key]key) {
 		movedTo[g.worst.key] = into.worst.key
 		into.count, into.frames = into.count+g.count, into.frames+g.frames
 		into.total, into.excused = into.total+g.total, into.excused+g.excused
-		for _, name := range g.instances {
+		into.addInstance(g.event.Loop.Instance)
+		for name := range g.instances {
 			into.addInstance(name)
 		}
 		if compareGroups(g, into) < 0 {

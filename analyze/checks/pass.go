@@ -128,8 +128,8 @@ type group struct {
 
 	count, frames  int64
 	total, excused time.Duration
-	instances      []string      // sorted
-	callbacks      []event.Place // sorted; one more than is listed, since the worst is among them
+	instances      map[string]bool // nil while all occurrences are in the process of the worst
+	callbacks      []event.Place   // sorted; one more than is listed, since the worst is among them
 
 	// What single checks count besides.
 	atStop   int64
@@ -172,18 +172,22 @@ func (p *Pass) record(l *Loop, e *event.Event, h hit) *group {
 	if g == nil {
 		g = &group{worst: h, event: *e}
 		p.groups.Put(h.key, g)
-	} else if compareHits(&h, e, &g.worst, &g.event) < 0 {
+	} else if g.addInstance(e.Loop.Instance); compareHits(&h, e, &g.worst, &g.event) < 0 {
 		g.worst, g.event = h, *e
 	}
 	g.count += max(h.count, 1)
-	g.addInstance(e.Loop.Instance)
 	return g
 }
 
+// addInstance must be called before the worst occurrence is replaced.
 func (g *group) addInstance(name string) {
-	if i, found := slices.BinarySearch(g.instances, name); !found {
-		g.instances = slices.Insert(g.instances, i, name)
+	if g.instances == nil {
+		if name == g.event.Loop.Instance {
+			return
+		}
+		g.instances = map[string]bool{g.event.Loop.Instance: true}
 	}
+	g.instances[name] = true
 }
 
 func (g *group) addCallback(at event.Place) {

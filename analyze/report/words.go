@@ -91,7 +91,8 @@ func (r *Report) Verdict() string {
 	}
 	verdict := cmp.Or(strings.Join(parts, " and "), "No findings")
 	if n := r.Summary.Tasks; n != nil {
-		verdict += " in " + Count(*n, "task")
+		missing := r.Summary.MissingTasks
+		verdict += " in " + when(missing > 0, "%s of ", Number(*n-missing)) + Count(*n, "task")
 	}
 	if d := r.Summary.Duration; d > 0 {
 		verdict += " over " + Duration(d)

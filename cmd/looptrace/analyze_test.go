@@ -69,6 +69,9 @@ func TestAnalyzeAndDiff(t *testing.T) {
 			t.Errorf("looptrace %s: want status %d and %q, got %+v", c.call, c.status, c.want, r)
 		}
 	}
+	if r := testenv.Run(t, dir, "diff", "saved.json", "faulty.json"); strings.Contains(r.Stdout, "thresholds differ") {
+		t.Errorf("the baseline's threshold is not used:\n%s", r.Stdout)
+	}
 	if code := testenv.Analyze(t, dir, "moved.json", "--long-task", "1m").Findings[0].Code; code != "" {
 		t.Errorf("it quotes %q from a file that has changed", code)
 	}

@@ -40,6 +40,9 @@ not run the second time is "not exercised", not "fixed".`,
 				if runs[i], err = loadRun(cmd, opts, file); err != nil {
 					return err
 				}
+				if !cmd.Flags().Changed("long-task") { // A saved baseline brings its own threshold.
+					opts.Threshold = runs[i].Summary.Threshold
+				}
 			}
 			result := diff.Compare(runs[0], runs[1])
 			return flags.finish(cmd, func(w io.Writer) error {
@@ -57,7 +60,7 @@ not run the second time is "not exercised", not "fixed".`,
 func loadRun(cmd *cobra.Command, opts analyze.Options, file string) (*report.Report, error) {
 	r, err := analyzeFiles(cmd, analyze.New(opts), []string{file})
 	if saved, ok := errors.AsType[read.ReportError](err); ok {
-		analyze.Ignore(saved.Report, opts.Ignore)
+		analyze.Narrow(saved.Report, opts)
 		return saved.Report, nil
 	}
 	return r, err

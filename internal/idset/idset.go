@@ -28,7 +28,6 @@ type Set struct {
 	last      *page
 	lastIndex int64
 	spare     *page
-	size      int64
 }
 
 // Add adds n, and reports whether it is new.
@@ -42,7 +41,6 @@ func (s *Set) Add(n int64) bool {
 		return false
 	}
 	*word |= bit
-	s.size++
 	if p.count++; p.count == full.count {
 		*p = page{}
 		s.pages[s.lastIndex], s.last, s.spare = full, full, p
@@ -77,9 +75,6 @@ func (s *Set) Has(n int64) bool {
 	word, bit := p.at(n)
 	return *word&bit != 0
 }
-
-// Len counts the numbers in the set.
-func (s *Set) Len() int64 { return s.size }
 
 // Shared counts the numbers that are in both s and t.
 func (s *Set) Shared(t *Set) int64 {

@@ -22,8 +22,8 @@ func TestAgreesWithAMap(t *testing.T) {
 			shared++
 		}
 	}
-	if s.Len() != int64(len(want)) || s.Shared(&evens) != shared {
-		t.Errorf("%d numbers and %d shared, want %d and %d", s.Len(), s.Shared(&evens), len(want), shared)
+	if s.Shared(&s) != int64(len(want)) || s.Shared(&evens) != shared {
+		t.Errorf("%d numbers and %d shared, want %d and %d", s.Shared(&s), s.Shared(&evens), len(want), shared)
 	}
 }
 
