@@ -127,20 +127,14 @@ func TestFindingsMergeAcrossProcessesButNotTenants(t *testing.T) {
 		t.Errorf("narrowed to %q", brief(r))
 	}
 
-	a := analyze.New(analyze.Options{Loop: "acm"})
-	for _, e := range fleet {
-		a.Export(&e)
-	}
+	a := fed(t, analyze.Options{Loop: "acm"}, fleet)
 	if _, err := a.Report(); !errors.Is(err, analyze.ErrEmpty) || !strings.Contains(err.Error(), "zenith") {
 		t.Errorf("a loop that does not exist: %v", err)
 	}
 }
 
 func TestNothingToAnalyzeIsAnError(t *testing.T) {
-	a := analyze.New(analyze.Options{})
-	for _, e := range newRun().done() {
-		a.Export(&e)
-	}
+	a := fed(t, analyze.Options{}, newRun().done())
 	if _, err := a.Report(); !errors.Is(err, analyze.ErrEmpty) {
 		t.Errorf("got %v", err)
 	}
@@ -159,10 +153,7 @@ func TestAPartIsNotPassedOffAsTheWhole(t *testing.T) {
 	says(t, without(func(e event.Event) bool { return e.Task == 5 && e.Kind == event.RejectionCheck }), "incomplete", "lacks 1 span")
 	says(t, without(func(e event.Event) bool { return e.TraceID == whole[0].TraceID }), "incomplete", "tasks that ran")
 
-	a := analyze.New(analyze.Options{})
-	for _, e := range whole {
-		a.Export(&e)
-	}
+	a := fed(t, analyze.Options{}, whole)
 	a.Note(read.Note{Input: "b.json", Text: "cut off", Incomplete: true})
 	r, _ := a.Report()
 	says(t, r, "incomplete", "b.json: cut off")
@@ -238,13 +229,13 @@ func TestIgnore(t *testing.T) {
 func TestQuotesOnlyTheFileThatRan(t *testing.T) {
 	outside := t.TempDir()
 	dir := filepath.Join(outside, "project")
-	os.Mkdir(dir, 0o755)
+	must(t, os.Mkdir(dir, 0o755))
 	for path, text := range map[string]string{"project/app.js": appSource, "project/edited.js": appSource + "x", "secret.js": appSource} {
 		if err := os.WriteFile(filepath.Join(outside, path), []byte(text), 0o644); err != nil {
 			t.Fatal(err)
 		}
 	}
-	os.Symlink("../secret.js", filepath.Join(dir, "link.js"))
+	_ = os.Symlink("../secret.js", filepath.Join(dir, "link.js")) // Where links cannot be made, the file is just missing.
 	for file, want := range map[string]string{
 		"app.js": "step(2);", filepath.Join(dir, "app.js"): "step(2);",
 		"edited.js": "", "gone.js": "", "../secret.js": "", "link.js": "", filepath.Join(outside, "secret.js"): "", ".": "",
@@ -292,10 +283,7 @@ func TestAbsurdNumbersStillGiveAReport(t *testing.T) {
 				e.Start, e.End = pick(), pick()
 			}
 		}
-		a := analyze.New(analyze.Options{Sources: []analyze.Source{func(string) []byte { return []byte(appSource) }}})
-		for _, e := range events {
-			a.Export(&e)
-		}
+		a := fed(t, analyze.Options{Sources: []analyze.Source{func(string) []byte { return []byte(appSource) }}}, events)
 		if r, err := a.Report(); err == nil && (asText(t, r) == "" || asJSON(t, r) == "") {
 			t.Fatal("the report is empty")
 		}

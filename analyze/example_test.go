@@ -14,8 +14,14 @@ func Example() {
 	a := analyze.New(analyze.Options{})
 	loop := &event.Loop{ID: "1", Sees: event.SeesTasks}
 	end := int64(250 * time.Millisecond)
-	a.Export(&event.Event{Kind: event.Task, Loop: loop, End: end, Callback: event.Place{Function: "scan", File: "app.js", Line: 2}})
-	a.Export(&event.Event{Kind: event.Stop, Loop: loop, Start: end, End: end, Reason: event.ReasonDone})
+	for _, e := range []*event.Event{
+		{Kind: event.Task, Loop: loop, End: end, Callback: event.Place{Function: "scan", File: "app.js", Line: 2}},
+		{Kind: event.Stop, Loop: loop, Start: end, End: end, Reason: event.ReasonDone},
+	} {
+		if err := a.Export(e); err != nil {
+			log.Fatal(err)
+		}
+	}
 
 	r, err := a.Report()
 	if err != nil {

@@ -3,7 +3,6 @@ package analyze_test
 import (
 	"bytes"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -107,15 +106,26 @@ func with(e event.Event, edit func(*event.Event)) event.Event {
 	return e
 }
 
-func analyzed(tb testing.TB, opts analyze.Options, traces ...[]event.Event) *report.Report {
+// fed returns an analyzer that has taken the events.
+func fed(tb testing.TB, opts analyze.Options, events []event.Event) *analyze.Analyzer {
 	tb.Helper()
 	a := analyze.New(opts)
-	for _, e := range slices.Concat(traces...) {
-		if err := a.Export(&e); err != nil {
-			tb.Fatal(err)
-		}
+	for _, e := range events {
+		must(tb, a.Export(&e))
 	}
-	r, err := a.Report()
+	return a
+}
+
+func must(tb testing.TB, err error) {
+	tb.Helper()
+	if err != nil {
+		tb.Fatal(err)
+	}
+}
+
+func analyzed(tb testing.TB, opts analyze.Options, events []event.Event) *report.Report {
+	tb.Helper()
+	r, err := fed(tb, opts, events).Report()
 	if err != nil {
 		tb.Fatal(err)
 	}

@@ -29,11 +29,8 @@ func nodeProfile() *profile.Profile {
 
 func TestATraceAndAProfileMakeOneReport(t *testing.T) {
 	withProfile := func(events []event.Event) *report.Report {
-		a := analyze.New(analyze.Options{})
-		for _, e := range events {
-			a.Export(&e)
-		}
-		a.Profile("wall.pb.gz", nodeProfile())
+		a := fed(t, analyze.Options{}, events)
+		must(t, a.Profile("wall.pb.gz", nodeProfile()))
 		r, err := a.Report()
 		if err != nil {
 			t.Fatal(err)

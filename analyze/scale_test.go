@@ -29,7 +29,8 @@ var workloads = map[string]func(n int64, task *event.Event){
 	},
 }
 
-// feeder returns a function that gives the analyzer one more turn.
+// feeder returns a function that gives the analyzer one more turn. An error
+// would show in the count of tasks.
 func feeder(a *analyze.Analyzer, shape func(int64, *event.Event)) func() {
 	loop := &event.Loop{ID: "1", Sees: seesAll}
 	callbacks := []event.Place{at("read", 1), at("parse", 2), at("write", 3)}
@@ -40,12 +41,12 @@ func feeder(a *analyze.Analyzer, shape func(int64, *event.Event)) func() {
 		n++
 		inner.Task, inner.Start, inner.End = n, now, now+100
 		inner.Kind, inner.Seq = event.Drain, 3*n-2
-		a.Export(inner)
+		_ = a.Export(inner)
 		inner.Kind, inner.Seq = event.RejectionCheck, 3*n-1
-		a.Export(inner)
+		_ = a.Export(inner)
 		task.Seq, task.Task, task.Start, task.End, task.Callback = 3*n, n, now, now+2000, callbacks[n%3]
 		shape(n, task)
-		a.Export(task)
+		_ = a.Export(task)
 		now = task.End + 500
 	}
 }

@@ -18,7 +18,7 @@ type spy struct {
 	failure *string
 }
 
-func (s spy) Errorf(format string, args ...any) { *s.failure += fmt.Sprintf(format, args...) } //nolint:revive // It implements testing.TB.
+func (s spy) Errorf(format string, args ...any) { *s.failure += fmt.Sprintf(format, args...) }
 
 func TestRecord(t *testing.T) {
 	oneTurn := func(errs ...event.Error) func(*instrument.Loop) {

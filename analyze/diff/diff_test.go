@@ -118,7 +118,9 @@ func ExampleCompare() {
 	before.Summary.Blocking = new(150 * ms)
 	after := run(2*time.Second, "handle scan")
 	after.Summary.Blocking = new(0 * ms)
-	diff.Compare(before, after).WriteText(os.Stdout, report.TextOptions{})
+	if err := diff.Compare(before, after).WriteText(os.Stdout, report.TextOptions{}); err != nil {
+		fmt.Println(err)
+	}
 	// Output:
 	// Findings: 1 fixed.
 	//

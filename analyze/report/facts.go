@@ -25,7 +25,7 @@ func (list *facts) add(label, separator string, parts ...string) {
 }
 
 // when returns the formatted text if the condition holds, and otherwise "".
-func when(condition bool, format string, args ...any) string { //nolint:revive // It passes them to fmt.
+func when(condition bool, format string, args ...any) string {
 	if !condition {
 		return ""
 	}

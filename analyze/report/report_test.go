@@ -1,6 +1,7 @@
 package report_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -43,8 +44,9 @@ func TestTextSaysWhatItLeavesOut(t *testing.T) {
 		r.Findings = append(r.Findings, report.Finding{Check: report.LongTask, Severity: report.Error, Message: fmt.Sprint("Number ", i, ".")})
 	}
 	var plain, coloured strings.Builder
-	r.WriteText(&plain, report.TextOptions{})
-	r.WriteText(&coloured, report.TextOptions{Color: true})
+	if err := errors.Join(r.WriteText(&plain, report.TextOptions{}), r.WriteText(&coloured, report.TextOptions{Color: true})); err != nil {
+		t.Fatal(err)
+	}
 	if text := plain.String(); !strings.HasPrefix(text, "1,100 errors.") || !strings.Contains(text, "And 1,060 more.") || strings.Contains(text, "Number 10.") {
 		t.Errorf("got:\n%s", text)
 	}

@@ -65,7 +65,7 @@ func (p *progress) clear() {
 func refuseOverwrite(output string, inputs []string) error {
 	out, err := os.Stat(output)
 	if err != nil || !out.Mode().IsRegular() {
-		return nil //nolint:nilerr // There is nothing to lose.
+		return nil // There is nothing to lose.
 	}
 	for _, input := range inputs {
 		in, err := os.Stat(input)

@@ -42,7 +42,7 @@ func New(w io.Writer, colour bool) *Writer { return &Writer{bufio.NewWriter(w), 
 func (w *Writer) Flush() error { return w.w.Flush() }
 
 // Blank writes an empty line.
-func (w *Writer) Blank() { w.w.WriteByte('\n') }
+func (w *Writer) Blank() { w.styled(Plain, "\n") }
 
 // Text writes a label, and beside it text that wraps under itself.
 func (w *Writer) Text(labelStyle Style, label string, style Style, text string) {
@@ -51,7 +51,7 @@ func (w *Writer) Text(labelStyle Style, label string, style Style, text string) 
 		if i == 0 {
 			w.styled(labelStyle, label)
 		} else {
-			w.w.WriteString(strings.Repeat(" ", Width(label)))
+			w.styled(Plain, Pad("", Width(label)))
 		}
 		w.styled(style, line)
 		w.Blank()
@@ -69,7 +69,7 @@ func (w *Writer) styled(style Style, s string) {
 	if w.colour && style != Plain && strings.TrimSpace(s) != "" {
 		s = "\x1b[" + string(style) + "m" + s + "\x1b[0m"
 	}
-	w.w.WriteString(s)
+	_, _ = w.w.WriteString(s) // The buffer keeps the error.
 }
 
 // Clean turns line breaks and tabs into spaces, and writes as an escape each
