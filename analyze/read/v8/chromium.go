@@ -204,7 +204,7 @@ func blockingTime(all []slice, turns []turn) (total instant) {
 
 func (l *recording) describePage(t *trace, th *thread, address string) {
 	l.loop = event.Loop{
-		ID: strconv.Itoa(th.tid), Name: cmp.Or(address, "page"), Service: hostChromium, Instance: fmt.Sprintf("%d-%d", th.pid, th.first/1000),
+		ID: strconv.Itoa(th.tid), Name: cmp.Or(address, "page"), Service: hostChromium, Instance: fmt.Sprintf("%d-%d", th.pid, t.first/1000),
 		Host: hostChromium, Engine: "v8", Sees: event.SeesTasks | event.SeesWaits, Frame: time.Second / 60,
 		Caveats: map[event.Sight]string{
 			event.SeesWaits:  "only timers show how long they waited",

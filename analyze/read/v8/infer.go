@@ -252,6 +252,9 @@ func (p *profile) jobsIn(samples []sample, start, end instant) drain {
 		case !sameFunction(job, n.entry):
 			job, length = n.entry, 0
 			d.jobs++
+			if job.caller != nil && job.caller.place.Function == "processTicksAndRejections" {
+				d.ticks++
+			}
 		}
 		if job == nil {
 			return
@@ -265,7 +268,7 @@ func (p *profile) jobsIn(samples []sample, start, end instant) drain {
 	})
 	// So few breaks may be no more than stacks that the sampler failed to walk.
 	if between*20 < len(samples) {
-		d.jobs, d.longest = 1, end-start
+		d.jobs, d.ticks, d.longest = 1, min(d.ticks, 1), end-start
 	}
 	d.jobs = max(d.jobs, 1)
 	for _, place := range slices.SortedFunc(maps.Keys(times), func(a, b event.Place) int {

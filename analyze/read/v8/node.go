@@ -269,7 +269,7 @@ func (l *recording) describeNode(t *trace, th *thread) {
 		name = th.name
 	}
 	l.loop = event.Loop{
-		ID: strconv.Itoa(th.tid), Name: name, Service: hostNode, Instance: fmt.Sprintf("%d-%d", th.pid, th.first/1000),
+		ID: strconv.Itoa(th.tid), Name: name, Service: hostNode, Instance: fmt.Sprintf("%d-%d", th.pid, t.first/1000),
 		Host: hostNode, Engine: "v8", Sees: event.SeesTasks,
 		Caveats: map[event.Sight]string{event.SeesWaits: "Node's trace events do not say when tasks were due"},
 	}

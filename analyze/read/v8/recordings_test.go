@@ -10,6 +10,7 @@ import (
 
 	"github.com/looptrace/looptrace/analyze"
 	"github.com/looptrace/looptrace/analyze/report"
+	"github.com/looptrace/looptrace/instrument/event"
 )
 
 // answer is what a report on real recordings must say. The lengths are what
@@ -133,6 +134,20 @@ func TestPageKeepsToItsOwnWork(t *testing.T) {
 	}
 	if got := *analyzeFiles(t, "chromium_p4_healthy.json").Summary.TotalBlockingTime; got != 0 {
 		t.Errorf("the healthy page has a Total Blocking Time of %v", got)
+	}
+}
+
+func TestWorkerIsALoopOfTheSameProcess(t *testing.T) {
+	if s := analyzeFiles(t, "node20_p6_infinite_forcedexit.trace.json", "node20_p6_infinite_forcedexit.cpuprofile").Summary; s.Loops != 2 || s.Instances != 1 {
+		t.Errorf("got %d loops in %d processes, want 2 in 1", s.Loops, s.Instances)
+	}
+}
+
+func TestTicksAreToldFromPromiseJobs(t *testing.T) {
+	for name, want := range map[string]bool{"node20_p2_chain.cpuprofile": false, "node20_p3_nexttick.cpuprofile": true} {
+		if got := slices.ContainsFunc(mustRead(t, load(t, name)).events, func(e event.Event) bool { return e.Ticks >= 10 }); got != want {
+			t.Errorf("%s has a chain of ticks: %v", name, got)
+		}
 	}
 }
 
