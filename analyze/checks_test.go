@@ -106,6 +106,12 @@ func starvations() []scenario {
 		is("drain that shared the CPU", one(401*ms, with(drainTurn(100, 400*ms, 30*ms), func(e *event.Event) { e.Excused.CPUWait = 300 * ms })), "microtask-starvation batch"),
 		is("long callback, then starvation", one(300*ms, with(drainTurn(100, 200*ms, 2*ms), func(e *event.Event) { e.Stack = event.Stack{scan, e.Callback} })),
 			"microtask-starvation batch; long-task scan"),
+		is("one long job among many, on a busy machine", one(701*ms, with(drainTurn(151, 700*ms, 400*ms), func(e *event.Event) {
+			e.LongestAt, e.Stack, e.Excused.CPUWait = handle, scanning.Stack, 350*ms
+			e.Top = []event.Tally{{Place: handle, Count: 1, Time: 400 * ms}, {Place: at("batch", 6), Count: 150, Time: 300 * ms}}
+		})), "long-task scan; microtask-starvation batch", "scan held the loop for 401 ms", "going for 300 ms"),
+		is("Go callback", one(90*ms, longTurn(event.Place{Function: "example.com/shop.index", File: "/src/shop/a.go", Line: 3, Runtime: event.Go})),
+			"long-task example.com/shop.index", "in shop.index (a.go:3) shop.index held"),
 		is("ticks", one(201*ms, with(drainTurn(2e6, 200*ms, ms), func(e *event.Event) { e.Ticks = e.Jobs })), "microtask-starvation batch", "2,000,000 ticks", "process.nextTick"),
 		is("endless drain", one(time.Second, with(drainTurn(1e6, time.Second, ms), cut)), "microtask-starvation batch", "still adding more"),
 		is("endless job", one(time.Second, with(drainTurn(50, time.Second, 995*ms), cut)), "long-task spin"),

@@ -57,7 +57,7 @@ var unhandledRejection = &Check{
 
 func rejected(at event.Place) string {
 	if at.Function != "" {
-		return "A promise was rejected in " + at.Function
+		return "A promise was rejected in " + report.Name(at)
 	}
 	return "A promise was rejected"
 }

@@ -139,7 +139,7 @@ func subject(at event.Place, otherwise string) string {
 	if at.Function == "" {
 		return "The code at " + at.Position()
 	}
-	return at.Function
+	return report.Name(at)
 }
 
 // object is [subject] for the middle of a sentence.

@@ -34,10 +34,7 @@ func judgeLongTask(p *Pass, l *Loop, e *event.Event) {
 	if !v.long {
 		return
 	}
-	h := hit{key: key{check: report.LongTask}, cost: Held(e), suspected: v.suspected}
-	if v.starving {
-		h.cost = v.rest
-	}
+	h := hit{key: key{check: report.LongTask}, cost: v.rest, suspected: v.suspected}
 	entry, stack := entryPoint(e), longStack(e, v)
 	// A stack that shows only the host says less than the callback's name does.
 	if h.culprit = stack.Culprit(); !ownCode(h.culprit) && ownCode(entry) || h.culprit.IsZero() {
@@ -49,7 +46,7 @@ func judgeLongTask(p *Pass, l *Loop, e *event.Event) {
 	} else if isEntry(stack, h.culprit, entry) {
 		h.place = function(entry)
 	}
-	p.blame(l, e, h, v.rest, !v.starving || v.rest > v.drain)
+	p.blame(l, e, h, !v.starving || v.rest > v.drain)
 }
 
 // isEntry reports whether a sampled line lies in the anonymous function that
@@ -69,10 +66,10 @@ func longStack(e *event.Event, v verdict) event.Stack {
 
 // blame records a long or starving turn. If the turn is both, only the finding
 // that is mostly to blame gets its victims and its frames.
-func (p *Pass) blame(l *Loop, e *event.Event, h hit, own time.Duration, mostly bool) {
+func (p *Pass) blame(l *Loop, e *event.Event, h hit, mostly bool) {
 	g := p.record(l, e, h)
 	g.total += h.cost
-	g.excused += h.cost - own
+	g.excused += h.cost - likelyOwn(e, h.cost)
 	g.addCallback(e.Callback)
 	l.stuck = l.stuck || e.Cut
 	if !mostly {
@@ -89,7 +86,7 @@ func describeLongTask(p *Pass, g *group, f *report.Finding) {
 
 	who, took := subject(f.Culprit, "A task"), report.Duration(f.Worst)
 	// The culprit is the heaviest function, which need not be most of the turn.
-	partly := len(f.Stack) > 0 && e.StackTime > 0 && e.StackTime < v.rest/2
+	partly := len(f.Stack) > 0 && e.StackTime > 0 && e.StackTime < likelyOwn(e, v.rest)/2
 	if partly {
 		who = "One turn"
 	}
@@ -170,10 +167,7 @@ func judgeStarvation(p *Pass, l *Loop, e *event.Event) {
 	if v := p.weigh(e); v.starving {
 		at := starver(e)
 		h := hit{key: key{check: report.Starvation, place: function(at)}, culprit: at, cost: v.drain, suspected: v.suspected || uncounted(e)}
-		if _, length := e.Checkpoint(); !v.long {
-			h.cost = min(length, Held(e))
-		}
-		p.blame(l, e, h, v.drain, !v.long || v.drain >= v.rest)
+		p.blame(l, e, h, !v.long || v.drain >= v.rest)
 	}
 }
 
@@ -183,7 +177,7 @@ func describeStarvation(p *Pass, g *group, f *report.Finding) {
 	jobs, _ := e.Checkpoint()
 	f.Functions, f.Unfinished = e.Top[:min(len(e.Top), maxListed)], e.Cut && e.Draining
 	// Short jobs are seldom caught by a sample, and a stray one would mislead.
-	if stray := e.StackTime > 0 && e.StackTime < v.drain/10; !stray && (!v.long || len(longStack(e, v)) == 0) {
+	if stray := e.StackTime > 0 && e.StackTime < likelyOwn(e, v.drain)/10; !stray && (!v.long || len(longStack(e, v)) == 0) {
 		f.Stack = e.Stack
 	}
 

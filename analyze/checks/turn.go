@@ -1,6 +1,7 @@
 package checks
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -24,8 +25,7 @@ const (
 // verdict is what made a turn long. It may be both, or neither.
 type verdict struct {
 	long, starving bool
-	// rest is the time that starvation does not explain, and drain the time
-	// that it does.
+	// drain is the time held that starvation explains, and rest is a long task's.
 	rest, drain time.Duration
 	suspected   bool
 }
@@ -58,16 +58,18 @@ func FramesLost(e *event.Event) int64 {
 
 func (p *Pass) weigh(e *event.Event) verdict {
 	own := e.Own()
-	v := verdict{starving: p.starves(e), rest: own}
+	v := verdict{starving: p.starves(e), rest: Held(e)}
 	v.suspected = e.Rivals > 0 && own/beyondDoubt < p.threshold && e.GoState == "" && len(e.GoStack) == 0
-	if v.starving {
-		v.rest = besideStarvation(e)
-		_, length := e.Checkpoint()
-		if v.drain = min(length, own); v.rest >= p.threshold {
-			v.drain = smallJobs(e)
-		}
+	if !v.starving {
+		v.long = own >= p.threshold && (e.Source != event.SourceStartup || e.Cut)
+		return v
 	}
-	v.long = v.rest >= p.threshold && (e.Source != event.SourceStartup || e.Cut && !v.starving)
+	_, length := e.Checkpoint()
+	v.drain = min(length, v.rest)
+	rest, job := besideStarvation(e)
+	if v.long = leastOwn(e, rest) >= p.threshold && e.Source != event.SourceStartup; v.long {
+		v.rest, v.drain = min(rest-e.Excused.Compile, v.rest), min(length-job, v.drain)
+	}
 	return v
 }
 
@@ -109,17 +111,30 @@ func smallJobs(e *event.Event) time.Duration {
 	return min(max(inOneJob, allOver, 0), e.Own())
 }
 
-// besideStarvation is the least own time that a starving turn spent in its
-// callback and in a long job of some other function.
-func besideStarvation(e *event.Event) time.Duration {
+// besideStarvation is the time that a starving turn spent in its callback and in
+// a long job of some other function, and that job's part of it.
+func besideStarvation(e *event.Event) (rest, job time.Duration) {
 	_, length := e.Checkpoint()
-	rest := e.Duration() - max(e.DrainTime, length)
 	if !e.LongestAt.IsZero() && function(e.LongestAt) != function(starver(e)) {
-		rest += e.LongestJob
+		job = e.LongestJob
 	}
+	return e.Duration() - max(e.DrainTime, length) + job, job
+}
+
+// leastOwn is how much of a part of a turn was surely the script's own time.
+func leastOwn(e *event.Event, part time.Duration) time.Duration {
 	x := e.Excused
 	// Half of a fair share allows for a wait that was not spread evenly.
-	return max(rest-x.Sum(), cpuShare(e, rest-x.Sum()+x.CPUWait)/2, 0)
+	return max(part-x.Sum(), cpuShare(e, part-x.Sum()+x.CPUWait)/2)
+}
+
+// likelyOwn is a part of the time that a turn held the loop, less its share of
+// what was not the script's doing.
+func likelyOwn(e *event.Event, part time.Duration) time.Duration {
+	if held := Held(e); part < held {
+		return time.Duration(float64(part) * float64(e.Own()) / float64(held))
+	}
+	return e.Own()
 }
 
 // cpuShare takes from a part of a turn its share of the wait for the CPU.
@@ -135,12 +150,18 @@ func ownCode(at event.Place) bool {
 	return at.Runtime == "" && at.File != "" && !strings.HasPrefix(at.File, "node:")
 }
 
-// topJob is the job function that took most of a drain. The user's own function
-// goes before a library's or the engine's, unless its part is negligible.
+// topJob is the job function that took most of a drain, leaving out its longest
+// job. The user's own function goes before a library's or the engine's, unless
+// its part is negligible.
 func topJob(e *event.Event) event.Place {
+	top := slices.Clone(e.Top)
+	if i := slices.IndexFunc(top, func(t event.Tally) bool { return function(t.Place) == function(e.LongestAt) }); i >= 0 {
+		top[i].Time = max(top[i].Time-e.LongestJob, 0)
+		slices.SortStableFunc(top, func(a, b event.Tally) int { return cmp.Compare(b.Time, a.Time) })
+	}
 	var heavy event.Stack
-	for _, t := range e.Top {
-		if t.Time >= e.Top[0].Time/10 {
+	for _, t := range top {
+		if t.Time >= top[0].Time/10 {
 			heavy = append(heavy, t.Place)
 		}
 	}

@@ -35,6 +35,8 @@ func when(condition bool, format string, args ...any) string {
 // Title names the check and its place.
 func (f *Finding) Title() string {
 	switch at := f.Culprit; {
+	case at.Function != "" && at.Runtime == event.Go:
+		return string(f.Check) + " in " + Label(at, "")
 	case at.Function != "":
 		return string(f.Check) + " in " + at.String()
 	case !at.IsZero():
@@ -74,10 +76,10 @@ func (f *Finding) Facts() []Fact {
 	}
 	var others []string
 	for _, at := range f.OtherCallbacks {
-		others = append(others, at.String())
+		others = append(others, Label(at, ""))
 	}
 	list.add("Also from", ", ", others...)
-	list.add("Scheduled", " ", when(f.ScheduledAt.Function != "", "by %s", f.ScheduledAt),
+	list.add("Scheduled", " ", when(f.ScheduledAt.Function != "", "by %s", Label(f.ScheduledAt, "")),
 		when(f.ScheduledAt.Function == "" && !f.ScheduledAt.IsZero(), "at %s", f.ScheduledAt))
 	return list
 }
@@ -100,10 +102,10 @@ func Label(at event.Place, source event.Source) string {
 		return kindOfTask(source) + when(!at.IsZero(), " at %s", at)
 	case at.Runtime == event.Builtin && at.File == "" && at.Function != "" && at.Function[0] != '(':
 		return at.Function + " (built in)"
-	case at.Runtime == event.Go && at.File == "" && at.Function != "":
-		return at.Function + " (Go)"
-	case at.Runtime == event.Go && at.File != "": // A Go function's name already says which package it is in.
-		at.File = path.Base(at.File)
+	case at.Runtime == event.Go && at.Function != "" && at.File == "":
+		return Name(at) + " (Go)"
+	case at.Runtime == event.Go && at.Function != "": // Its name already says which package it is in.
+		at.Function, at.File = Name(at), path.Base(at.File)
 	}
 	if i := strings.LastIndex(at.File, "node_modules"); i > 0 {
 		at.File = at.File[i:]

@@ -63,6 +63,9 @@ func Count[N int | int64](n N, noun string) string {
 // Name is what a sentence calls the function at p.
 func Name(p event.Place) string {
 	switch {
+	case p.Function != "" && p.Runtime == event.Go: // Its package says enough, without the import path.
+		name, _, _ := strings.Cut(p.Function, "[")
+		return p.Function[strings.LastIndexByte(name, '/')+1:]
 	case p.Function != "":
 		return p.Function
 	case p.File != "":
