@@ -150,7 +150,11 @@ func (t text) finding(f *Finding) {
 	}) {
 		t.stack("Stack", stack, f.Culprit)
 	}
-	t.stack("Go stack", f.GoStack, event.Place{})
+	stack = f.GoStack
+	if i := slices.IndexFunc(stack, func(at event.Place) bool { return at.Function == f.Callback.Function }); i >= 0 {
+		stack = stack[:i+1] // Beneath a Go callback lies only the loop.
+	}
+	t.stack("Go stack", stack, event.Place{})
 	if f.Note != "" {
 		t.row("Note", f.Note)
 	}
