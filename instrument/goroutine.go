@@ -12,7 +12,9 @@ import (
 )
 
 // runFrame is how a traceback starts the frame of [Loop.Run]. The receiver follows.
-var runFrame = "\n" + reflect.TypeFor[Loop]().PkgPath() + ".(*Loop).Run("
+var runFrame = "\n" + ownPackage + ".(*Loop).Run("
+
+var ownPackage = reflect.TypeFor[Loop]().PkgPath()
 
 // goroutineDump maps each loop that is inside Run, by address, to the
 // traceback of its goroutine from there up.
@@ -64,10 +66,19 @@ func (d goroutineDump) blocked(l *Loop) (state string, stack event.Stack) {
 			stack = append(stack, event.Place{Function: lines[i-1][:open], File: position[:colon], Line: line, Runtime: event.Go})
 		}
 	}
-	// QuickJS reads the clock and takes memory through its libc. That is a
-	// script at work, not a host that blocks.
-	if slices.ContainsFunc(stack[:min(len(stack), 8)], func(p event.Place) bool { return strings.HasPrefix(p.Function, "modernc.org/libc.") }) {
+	if i := slices.IndexFunc(stack, func(p event.Place) bool { return !hasAnyPrefix(p.Function, waitingPackages) }); i >= 0 && hasAnyPrefix(stack[i].Function, notTheHost) {
 		return "", nil
 	}
 	return state, stack
+}
+
+// waitingPackages do the waiting for others.
+var waitingPackages = []string{"runtime.", "sync.", "syscall.", "internal/", "golang.org/x/sys/", "modernc.org/libc.", "modernc.org/memory."}
+
+// notTheHost is the code of the recorder and the engines themselves. QuickJS
+// reads the clock and takes memory through its libc.
+var notTheHost = []string{ownPackage + ".(", "modernc.org/libquickjs.", "github.com/dop251/goja.(*profiler)"}
+
+func hasAnyPrefix(s string, prefixes []string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(s, prefix) })
 }

@@ -109,9 +109,15 @@ func (a *assembler) excuse(e *event.Event, now int64) {
 	c := &t.climate
 	c.extend(a.enc.rec, t.began, now)
 	a.takeSide()
+	share := float64(c.crowded) / float64(now-t.began)
+	crowded := share >= 0.25 || c.thronged
 	var seen block
 	if t.block.turn == t.began {
 		seen = t.block
+	}
+	// In a crowd, any lock may be held for a moment by someone who lost the CPU.
+	blocked := seen.times >= 2 || seen.times == 1 && !crowded
+	if blocked {
 		e.GoStack, e.GoState = seen.stack, seen.state
 	}
 	e.Excused.Paused = min(c.paused, e.Own())
@@ -119,10 +125,10 @@ func (a *assembler) excuse(e *event.Event, now int64) {
 	ran := own
 	// A turn cannot have used more CPU than the whole process did. The rest it
 	// spent waiting for one, unless it was blocked, which is its own doing.
-	if used := c.cpu + cpuClockSlack; t.findable && seen.times == 0 && !seen.missed && used < own-own/10 {
+	if used := c.cpu + cpuClockSlack; t.findable && !blocked && !seen.missed && used < own-own/10 {
 		ran = used
 	}
-	if share := float64(c.crowded) / float64(now-t.began); share >= 0.25 && seen.times < 2 {
+	if crowded && !blocked {
 		ran = time.Duration(float64(ran) * (1 - share))
 		e.Rivals = c.rivals
 	}

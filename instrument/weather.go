@@ -57,7 +57,8 @@ func (w *weather) observeLocked(clock func() int64) spell {
 		if len(w.pauses) < maxSpells {
 			w.pauses = append(w.pauses, spell{start: now - int64(s.paused), end: now})
 		}
-	} else if s.cpu >= s.length()/4 {
+	}
+	if s.paused > 0 || s.cpu >= s.length()/50 { // An idle process has no queue.
 		s.wanted, s.cpus = w.demand()
 	}
 	if len(w.spells) == maxSpells {
@@ -92,7 +93,10 @@ type climate struct {
 	// crowded is the time that a goroutine spent in line, if all got a fair share.
 	crowded time.Duration
 	rivals  int64
-	counted int64 // the end of the last spell whose cpu was added
+	// thronged is set if more were ever in line than the collector and the
+	// recorder can account for.
+	thronged bool
+	counted  int64 // the end of the last spell whose cpu was added
 }
 
 // extend carries the sum for a turn that began at began on to now.
@@ -122,6 +126,7 @@ func (c *climate) extend(r *Recorder, began, now int64) {
 		if s.wanted > s.cpus {
 			c.crowded += overlap * time.Duration(s.wanted-s.cpus) / time.Duration(s.wanted)
 			c.rivals = max(c.rivals, s.wanted-1)
+			c.thronged = c.thronged || s.wanted > 2*s.cpus+2
 		}
 	}
 	c.until = max(c.until, now)
