@@ -124,7 +124,7 @@ function hear({ thread, memory, child, parent, gone }) {
 }
 
 // This thread's own event loop runs only during a flush. At other times the news must be fetched.
-channel.onmessage = event => hear(/** @type {{ data: never }} */ (event).data);
+channel.onmessage = event => hear(Reflect.get(Object(event), 'data'));
 function fetchNews() {
   for (let mail; (mail = receiveMessageOnPort(/** @type {never} */ (channel)));) hear(mail.message);
 }
