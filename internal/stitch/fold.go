@@ -99,9 +99,8 @@ func merged(h event.Histogram, counts []int64) event.Histogram {
 	return sum
 }
 
-// contextEvents is how many events are kept from before a slow or faulty one:
-// about five turns.
-const contextEvents = 16
+// contextEvents is how many events are kept from before a slow or faulty one.
+const contextEvents = 8
 
 // delayLine holds the latest events.
 type delayLine struct {

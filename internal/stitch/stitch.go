@@ -63,6 +63,8 @@ type segment struct {
 	// waiters counts the tasks kept for their wait alone.
 	waiters   int
 	worstWait time.Duration
+	// disorder counts, by callback, the timers kept for being out of order.
+	disorder map[event.Place]int
 }
 
 // turn is the turn whose Task has not come yet.
@@ -206,6 +208,8 @@ func (s *Stitcher) route(e *event.Event) {
 		s.send(e)
 	case !Foldable(e):
 		s.send(e)
+	case e.Kind == event.RejectionCheck || e.Kind == event.Drain && e.Jobs == 0:
+		s.folder.Fold(e) // These say nothing that their task does not, and holding them is not free.
 	default:
 		s.held.push(e, s.folder.Fold)
 		if e.Kind == event.Task && t.Unsampled {

@@ -171,3 +171,13 @@ func TestManyDeepStacksAreSplitAcrossSpans(t *testing.T) {
 		t.Errorf("%d stacks were emitted, and %v counted", total, e.StackTime)
 	}
 }
+
+func TestHostThatShufflesAllTimersStillFolds(t *testing.T) {
+	h := newHost(event.Loop{KeptOver: 50 * ms}, stitch.Options{})
+	for i := range 10000 {
+		h.timer("tick", h.now-time.Duration(i%2)*ms, ms/100)
+	}
+	if !slices.ContainsFunc(h.emitted, func(e event.Event) bool { return e.OvertakenByTask != 0 }) || len(h.emitted) > 100 {
+		t.Errorf("kept %d spans", len(h.emitted))
+	}
+}

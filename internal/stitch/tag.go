@@ -12,6 +12,9 @@ const (
 	// maxWaiters is how many tasks of a segment are kept only because they
 	// waited. In an overload every task waits, and keeping all would add to it.
 	maxWaiters = 100
+	// maxDisorder is how many of one callback's timers a segment keeps for
+	// being out of order. On some hosts most timers are.
+	maxDisorder = 10
 	// earlySlack is how early a healthy timer may seem to fire.
 	earlySlack = 2 * time.Millisecond
 	// overrunStreak is how many overruns in a row make an interval worth keeping.
@@ -26,7 +29,7 @@ func (s *Stitcher) tag(e *event.Event) {
 	switch e.Kind {
 	case event.Task:
 		e.Slow = e.Duration() >= s.slow || e.Overruns >= overrunStreak || s.notableWait(e)
-		e.Faulty = e.Queued > 0 || e.OvertakenByTask != 0 || e.Wait < -earlySlack || e.Cut
+		e.Faulty = e.Queued > 0 || e.Cut || (e.OvertakenByTask != 0 || e.Wait < -earlySlack) && s.notableDisorder(e)
 	case event.Drain, event.Samples:
 		e.Slow = e.Duration() >= s.slow
 	case event.Stall:
@@ -57,6 +60,18 @@ func (s *Stitcher) notableWait(e *event.Event) bool {
 	g.waiters++
 	g.worstWait = max(g.worstWait, wait)
 	return true
+}
+
+func (s *Stitcher) notableDisorder(e *event.Event) bool {
+	g := &s.segment
+	if s.loop.KeptOver == 0 {
+		return true
+	}
+	if g.disorder == nil {
+		g.disorder = map[event.Place]int{}
+	}
+	g.disorder[e.Callback]++
+	return g.disorder[e.Callback] <= maxDisorder
 }
 
 // addSources notes the digests of the files that a report may quote. Slow and
