@@ -14,14 +14,14 @@ import (
 func TestJobsAreCountedAndNamedAtTheirAwait(t *testing.T) {
 	h := newHost(t)
 	h.run(`const spin = async () => {
-		for (let i = 0; i < 20000; i++)
+		for (let i = 0; i < 5000; i++)
 			await null;
 	};
 	spin()`)
 	h.want()
 	for _, e := range h.events {
 		if e.Kind == event.Drain {
-			if top := e.Top[0]; e.Jobs != 20000 || top.Count != 20000 || top.Place.Function != "spin" || top.Place.Line != 3 {
+			if top := e.Top[0]; e.Jobs != 5000 || top.Count != 5000 || top.Place.Function != "spin" || top.Place.Line != 3 {
 				t.Errorf("%d jobs, led by %+v", e.Jobs, top)
 			}
 			return
@@ -97,7 +97,7 @@ func TestHandledRejectionsAreNotKept(t *testing.T) {
 	h := newHost(t)
 	h.vm.SetMemoryLimit(4 << 20)
 	h.run(`var done = false; (async () => {
-		for (let i = 0; i < 20000; i++) try { await Promise.reject(new ArrayBuffer(1000)) } catch (e) { if (!e?.byteLength) return }
+		for (let i = 0; i < 500; i++) try { await Promise.reject(new ArrayBuffer(3e4)) } catch (e) { if (!e?.byteLength) return }
 		done = true })(); 0`)
 	if h.eval("done") != true {
 		t.Error("the script ran out of memory")

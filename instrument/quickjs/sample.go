@@ -82,7 +82,7 @@ func (p *Probe) nativeReturned(fn qjs.Value, start time.Duration, untimed *uint8
 	p.sampler.nudged.Store(false)
 	if p.loop.SampleDue() {
 		*untimed = 0
-		p.loop.Sample(p.sampledStack(p.place(qjs.SiteOf(fn)), nil))
+		p.loop.Sample(p.sampledStack(p.place(qjs.SiteOf(fn)), p.drains.job))
 	}
 }
 
@@ -102,17 +102,17 @@ func (p *Probe) sampleReturned(at *event.Place) {
 	}
 }
 
-// sampledStack returns the running stack under leaf. If there is none, as when
-// a function is just being entered, it uses instead. Either may be nil.
-func (p *Probe) sampledStack(leaf, instead *event.Place) []*event.Place {
+// sampledStack returns the running stack, between leaf and entry. Either may be
+// nil. The entry point is added only if the engine is working for it with its
+// frame off the stack, as it does to enter a function or to set up an await.
+func (p *Probe) sampledStack(leaf, entry *event.Place) []*event.Place {
 	stack := p.sampler.stack[:0]
 	if leaf != nil {
 		stack = append(stack, leaf)
 	}
-	if p.context.Running() {
-		stack = p.appendStack(stack, instrument.MaxFrames)
-	} else if instead != nil {
-		stack = append(stack, instead)
+	stack = p.appendStack(stack, instrument.MaxFrames)
+	if last := len(stack) - 1; entry != nil && (last < 0 || stack[last].Runtime != "" && stack[last] != entry) {
+		stack = append(stack, entry)
 	}
 	p.sampler.stack = stack
 	return stack

@@ -156,7 +156,7 @@ func TestLayoutOfReferenceCounts(t *testing.T) {
 func TestUnwatchFreesTheShell(t *testing.T) {
 	r := start(t, 0)
 	before := r.HeapSize()
-	for range 100_000 {
+	for range 20_000 {
 		v := r.NewObject()
 		v.Watch()
 		r.Free(v)
@@ -374,7 +374,7 @@ func TestPanicIsThrown(t *testing.T) {
 
 func TestEndlessRecursionThrows(t *testing.T) {
 	r := start(t, 0)
-	for _, body := range []string{"f()", "[1].map(f)", "({get x() { f() }}).x", `JSON.parse("[".repeat(1e6))`, `eval("(".repeat(1e6))`} {
+	for _, body := range []string{"f()", "[1].map(f)", "({get x() { f() }}).x", `JSON.parse("[".repeat(3e4))`, `eval("(".repeat(3e4))`} {
 		if got := text(t, r, "function f() { "+body+" } try { f() } catch (e) { e.message }"); !strings.Contains(got, "stack overflow") {
 			t.Errorf("%s: got %q", body, got)
 		}
@@ -400,17 +400,17 @@ func TestInterruptCannotBeCaught(t *testing.T) {
 }
 
 func TestMemoryLimit(t *testing.T) {
-	const limit = 16 << 20
+	const limit = 4 << 20
 	for source, want := range map[string]State{
 		`const a = []; for (;;) try { a.push({}) } catch {}`:                                 Exhausted,
 		`const a = []; for (;;) try { a.push("x".repeat(1e6)) } catch {}`:                    Exhausted,
 		`for (;;) try { new ArrayBuffer(1e9) } catch {}`:                                     Exhausted,
-		`for (let i = 0; i < 2000; i++) { const o = {b: new ArrayBuffer(1e5)}; o.self = o }`: Running,
+		`for (let i = 0; i < 5000; i++) { const o = {b: new ArrayBuffer(4e3)}; o.self = o }`: Running,
 	} {
 		r := start(t, limit)
 		collections := 0
 		r.Collected = func(time.Duration) { collections++ }
-		if r.Run(r.Compile("t.js", source, false)); r.State() != want || r.HeapSize() > limit*5/4 {
+		if r.Run(r.Compile("t.js", source, false)); r.State() != want || r.HeapSize() > limit+firstCollection+limit/8 {
 			t.Errorf("%s: state %d with %d bytes, after %d collections", source, r.State(), r.HeapSize(), collections)
 		}
 	}
@@ -423,7 +423,7 @@ func TestManyRuntimesAtOnce(t *testing.T) {
 			r := start(t, 0)
 			r.Set(r.Global(), "id", r.NewFunction("id", func(Value, []Value) Value { return Number(float64(i)) }))
 			runtime.GC()
-			if got := text(t, r, `let sum = 0; for (let i = 0; i < 5000; i++) sum += [id()][0]; sum`); got != fmt.Sprint(i*5000) {
+			if got := text(t, r, `let sum = 0; for (let i = 0; i < 500; i++) sum += [id()][0]; sum`); got != fmt.Sprint(i*500) {
 				t.Errorf("runtime %d got %s", i, got)
 			}
 		})

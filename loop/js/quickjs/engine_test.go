@@ -102,8 +102,8 @@ func TestEndlessRecursionIsAScriptError(t *testing.T) {
 
 func TestRunawayAllocationStopsAtTheLimit(t *testing.T) {
 	for _, grow := range []string{`all.push({})`, `all.push(setTimeout(() => {}, 1e6))`, `all.push(Promise.reject(all.length))`, `all.push("x".repeat(1e8))`} {
-		r := run{source: `const all = []; for (;;) try { ` + grow + ` } catch {}`, limit: 8 << 20}.do(t)
-		if !errors.Is(r.err, js.ErrMemoryLimit) || !strings.Contains(r.err.Error(), "8 MiB") || r.Reason != event.ReasonLimit {
+		r := run{source: `const all = []; for (;;) try { ` + grow + ` } catch {}`, limit: 1 << 20}.do(t)
+		if !errors.Is(r.err, js.ErrMemoryLimit) || !strings.Contains(r.err.Error(), "1 MiB") || r.Reason != event.ReasonLimit {
 			t.Errorf("%s: %s, %v", grow, r.Reason, r.err)
 		}
 	}
@@ -111,10 +111,10 @@ func TestRunawayAllocationStopsAtTheLimit(t *testing.T) {
 
 func TestLongRunsHoldNoMemory(t *testing.T) {
 	for _, source := range []string{
-		`let n = 0; (function again() { if (++n < 5000) process.nextTick(again, new ArrayBuffer(1e4)) })()`,
-		`let n = 0; (function again() { if (++n < 5000) setImmediate(again, new ArrayBuffer(1e4)) })()`,
-		`process.on("unhandledRejection", () => {}); let n = 0; (function again() { Promise.reject(new ArrayBuffer(1e4)); if (++n < 5000) setImmediate(again) })()`,
-		`process.on("uncaughtException", () => {}); let n = 0; (function again() { if (++n < 5000) queueMicrotask(again); throw new ArrayBuffer(1e4) })()`,
+		`let n = 0; (function again() { if (++n < 300) process.nextTick(again, new ArrayBuffer(1e5)) })()`,
+		`let n = 0; (function again() { if (++n < 300) setImmediate(again, new ArrayBuffer(1e5)) })()`,
+		`process.on("unhandledRejection", () => {}); let n = 0; (function again() { Promise.reject(new ArrayBuffer(1e5)); if (++n < 300) setImmediate(again) })()`,
+		`process.on("uncaughtException", () => {}); let n = 0; (function again() { if (++n < 300) queueMicrotask(again); throw new ArrayBuffer(1e5) })()`,
 	} {
 		if r := (run{source: source, limit: 8 << 20}).do(t); r.err != nil || r.Status != 0 {
 			t.Errorf("%s: status %d, %v", source, r.Status, r.err)

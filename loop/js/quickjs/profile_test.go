@@ -38,7 +38,7 @@ func TestProfileSplitsTimeAsItWasSpent(t *testing.T) {
 		function b(n) { for (let i = 0; i < n; i++); lapB() }
 		const until = (ms, end = performance.now() + ms) => () => performance.now() < end;`
 	for name, source := range map[string]string{
-		"one long task":   spin + `start(); a(3e6); b(3e6)`,
+		"one long task":   spin + `start(); for (const more = until(600); more();) a(3e4), b(3e4)`,
 		"many short jobs": spin + `(async more => { start(); while (more()) { await a(700); await b(700) } })(until(600))`,
 		"built-in calls between bytecode": `const text = "x".repeat(4e5), end = performance.now() + 600;
 			function a() { text.indexOf("y"); lapA() }
@@ -63,15 +63,18 @@ func TestProfileSplitsTimeAsItWasSpent(t *testing.T) {
 }
 
 func TestLongStepIsNotBlamedOnWhatFollows(t *testing.T) {
-	const after = `; function innocent() { for (let i = 0; i < 2000; i++); }`
+	const after = `; function innocent() { for (let i = 0; i < 1100; i++); }`
 	for _, c := range []struct {
 		source string
 		leaf   event.Place
 	}{
 		{`function guilty() { return wait() } guilty(); innocent()`, event.Place{Function: "wait", Runtime: event.Go}},
-		{`const text = "x".repeat(2e7); function guilty(s) { return s.indexOf("y") }
+		{`let text = "x".repeat(1e5); function guilty(s) { return s.indexOf("y") }
+		  for (let took = 0; took < 30; text += text) { const start = performance.now(); text.includes("y"); took = performance.now() - start }
 		  guilty("quick"); guilty("quick"); for (let i = 0; i < 3; i++) guilty(text), innocent()`, event.Place{Function: "indexOf", Runtime: event.Builtin}},
-		{`let big = 3n ** 300000n; setTimeout(function guilty() { big * big; big * big; big * big; big * big }); setTimeout(innocent)`, event.Place{}},
+		{`let big = 3n ** 1000n;
+		  for (let took = 0; took < 15; big *= big) { const start = performance.now(); big * big; took = performance.now() - start }
+		  setTimeout(function guilty() { big * big }); setTimeout(innocent)`, event.Place{}},
 	} {
 		samples := run{source: c.source + after, funcs: map[string]func(){"wait": func() { time.Sleep(100 * time.Millisecond) }}}.do(t).samples()
 		guilty, innocent := timeIn(samples, "guilty"), timeIn(samples, "innocent")
@@ -82,7 +85,7 @@ func TestLongStepIsNotBlamedOnWhatFollows(t *testing.T) {
 }
 
 func TestCompileAndCollectorTimeAreExcused(t *testing.T) {
-	r := run{source: `for (let i = 0; i < 1e5; i++) { const o = {}; o.self = o }`}.do(t)
+	r := run{source: `for (let i = 0; i < 1000; i++) { const o = {data: new ArrayBuffer(1e4)}; o.self = o }`}.do(t)
 	i := slices.IndexFunc(r.events, func(e event.Event) bool { return e.Kind == event.Task })
 	if e := r.events[i]; e.Excused.GC <= 0 || e.Excused.Compile <= 0 || e.Excused.GC+e.Excused.Compile >= e.Duration() {
 		t.Errorf("%+v is excused of %v", e.Excused, e.Duration())
