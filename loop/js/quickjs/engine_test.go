@@ -141,7 +141,9 @@ func TestModules(t *testing.T) {
 	r := run{source: `import "./throws.js"`, files: files}.do(t)
 	reports := 0
 	for _, e := range r.events {
-		reports += len(e.Errors)
+		if e.Kind != event.Stall {
+			reports += len(e.Errors)
+		}
 	}
 	if r.Status != 1 || reports != 1 || r.Uncaught.Stack.Culprit().File != "throws.js" {
 		t.Errorf("a failed import gave status %d and %d reports: %s", r.Status, reports, r.output)
