@@ -51,13 +51,17 @@
     return null;
   }
 
+  /** As in Node. Endless recursion leaves thousands of frames. */
+  const maxFrames = 10;
+
   /** Engines differ in whether a stack starts with the message. @param {Error} e @param {string | null} name */
   function errorText(e, name) {
     let title = String(e.name);
     if (name && name.endsWith('Error') && !title.includes(name)) title = name.includes(title) ? name : `${name} [${title}]`;
     if (e.message) title += ': ' + e.message;
-    const frames = String(e.stack ?? '').replace(String(e.message), '').split('\n')
+    const frames = String(e.stack ?? '').replace(String(e.message), '').split('\n', 10 * maxFrames)
       .filter(line => /^\s+at /.test(line) && !/looptrace:|\(native\)$|at native$/.test(line))
+      .slice(0, maxFrames)
       .map(line => '\n    ' + line.trim().replace(/(:\d+)\(\d+\)/, '$1'));
     return frames.length ? title + frames.join('') : `[${title}]`;
   }

@@ -95,7 +95,7 @@ func TestEndlessScriptsStopAndAreNamed(t *testing.T) {
 
 func TestEndlessRecursionIsAScriptError(t *testing.T) {
 	r := run{source: "function down() { down() }\ntry { down() } catch { console.log('caught') }\ndown()"}.do(t)
-	if r.Status != 1 || !strings.HasPrefix(r.output, "caught\n") || r.Uncaught.Stack.Culprit().Function != "down" {
+	if r.Status != 1 || !strings.HasPrefix(r.output, "caught\n") || strings.Count(r.output, "\n") > 12 || r.Uncaught.Stack.Culprit().Function != "down" {
 		t.Errorf("status %d, output %.300q", r.Status, r.output)
 	}
 }
