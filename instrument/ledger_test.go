@@ -8,7 +8,6 @@ import (
 	"os"
 	"runtime"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
@@ -16,35 +15,9 @@ import (
 	"github.com/looptrace/looptrace/instrument/event"
 )
 
-// rootLog is an exporter that keeps Root events, and shows them once flushed.
-type rootLog struct {
-	mu      sync.Mutex
-	events  []event.Event
-	flushed int
-}
-
-func (r *rootLog) Export(e *event.Event) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if e.Kind == event.Root {
-		r.events = append(r.events, *e)
-	}
-	return nil
-}
-
-func (r *rootLog) Flush() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.flushed = len(r.events)
-	return nil
-}
-
-func (r *rootLog) Close() error { return r.Flush() }
-
-func (r *rootLog) lines() (lines []string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, e := range r.events[:r.flushed] {
+// faults describes the Root events that have been flushed.
+func (r *ledgerRig) faults() (lines []string) {
+	for _, e := range r.log.of(event.Root) {
 		line := fmt.Sprintf("%s at %d x%d", e.Root.State, e.ScheduledAt.Line, e.Root.Count)
 		if e.Root.FreedInTask != 0 {
 			line += fmt.Sprintf(" in turn %d %s", e.Root.FreedInTask, e.Root.FreedIn.Function)
@@ -66,12 +39,12 @@ type ledgerRig struct {
 	*instrument.Ledger
 	rec  *instrument.Recorder
 	loop *instrument.Loop
-	log  *rootLog
+	log  *memory
 	heap toyHeap
 }
 
 func newLedgerRig() *ledgerRig {
-	r := &ledgerRig{log: &rootLog{}, heap: toyHeap{map[instrument.Handle]bool{}, map[instrument.Handle]bool{}}}
+	r := &ledgerRig{log: &memory{}, heap: toyHeap{map[instrument.Handle]bool{}, map[instrument.Handle]bool{}}}
 	r.rec = instrument.New(instrument.WithExporter(r.log))
 	r.loop = r.rec.NewLoop(instrument.LoopOptions{Sees: event.SeesRoots})
 	r.Ledger = r.loop.NewLedger(r.heap)
@@ -88,7 +61,7 @@ func (r *ledgerRig) stop(t *testing.T) []string {
 	if err := r.rec.Close(); err != nil || len(r.heap.watched) > 0 {
 		t.Errorf("error %v, and %d values are still watched", err, len(r.heap.watched))
 	}
-	return r.log.lines()
+	return r.faults()
 }
 
 var heldAt = func() (held [3]instrument.Held) {
@@ -176,7 +149,7 @@ func TestLedgerWritesAFaultAtOnceAndNamesTheTurnThatFreed(t *testing.T) {
 	var ticket instrument.Ticket
 	r.turn("schedule", func() {
 		ticket = r.Hold(1, heldAt[1])
-		if got := r.log.lines(); len(got) != 1 {
+		if got := r.faults(); len(got) != 1 {
 			t.Errorf("when Hold returned, %q had been flushed", got)
 		}
 	})
@@ -190,7 +163,7 @@ func TestLedgerWritesAFaultAtOnceAndNamesTheTurnThatFreed(t *testing.T) {
 	if got, want := r.stop(t), []string{"unrooted at 1 x1", "freed at 1 x1 in turn 3 collect"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	if value := r.log.events[1].Root.Value; value != "Array" {
+	if value := r.log.of(event.Root)[1].Root.Value; value != "Array" {
 		t.Errorf("the freed value is described as %q", value)
 	}
 }
@@ -221,7 +194,7 @@ func TestLedgerCountsRepeatsInFewSpans(t *testing.T) {
 	})
 	var total int64
 	spans := len(r.stop(t))
-	for _, e := range r.log.events {
+	for _, e := range r.log.of(event.Root) {
 		total += e.Root.Count
 	}
 	if spans > 20 || total != n {
@@ -264,7 +237,7 @@ func TestLedgerIsEmptyAfterAMillionValues(t *testing.T) {
 }
 
 func TestWeakLedgerOnTheRealCollector(t *testing.T) {
-	type job struct{ payload [64]byte }
+	type job struct{ _ [64]byte }
 	r := newLedgerRig()
 	w := r.loop.NewWeakLedger()
 	kept := new(job)
@@ -274,10 +247,10 @@ func TestWeakLedgerOnTheRealCollector(t *testing.T) {
 		finished.Done()
 	})
 	// The loss is reported before anybody uses the value.
-	for deadline := time.Now().Add(10 * time.Second); len(r.log.lines()) == 0 && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(10 * time.Second); len(r.faults()) == 0 && time.Now().Before(deadline); {
 		r.turn("collect", runtime.GC)
 	}
-	early := r.log.lines()
+	early := r.faults()
 	if safe.Value() != kept || lost.Value() != nil {
 		t.Error("the wrong value was freed")
 	}
@@ -288,7 +261,7 @@ func TestWeakLedgerOnTheRealCollector(t *testing.T) {
 	if got := r.stop(t); !slices.Equal(got, want) || !slices.Equal(early, want) || left != 0 {
 		t.Fatalf("got %q, before use %q, with %d values left", got, early, left)
 	}
-	if got := r.log.events[0].Root.Value; got != "instrument_test.job" {
+	if got := r.log.of(event.Root)[0].Root.Value; got != "instrument_test.job" {
 		t.Errorf("the value is described as %q", got)
 	}
 }

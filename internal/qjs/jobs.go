@@ -49,7 +49,7 @@ func (c *Context) RunJob() (threw bool) { return lib.XJS_ExecutePendingJob(c.tls
 
 // QueueJob queues a job that calls fn.
 func (c *Context) QueueJob(fn Value) {
-	var job jobFunc = callJob
+	job := callJob
 	args := []Value{fn}
 	lib.XJS_EnqueueJob(c.tls, c.ctx, *(*uintptr)(unsafe.Pointer(&job)), 1, c.push(args))
 	c.pop(args)
