@@ -53,8 +53,8 @@ func onGoja(t *testing.T, script string) func(time.Time) {
 	host := eventloop.NewEventLoop()
 	return func(end time.Time) {
 		host.Run(func(vm *goja.Runtime) {
-			vm.Set("crunch", crunch)
-			vm.Set("call", func(f func()) { f() })
+			_ = vm.Set("crunch", crunch)
+			_ = vm.Set("call", func(f func()) { f() })
 			if _, err := vm.RunString(until(script, end)); err != nil {
 				t.Error(err)
 			}

@@ -39,7 +39,8 @@ func holdings(in Input) (held map[event.Holder]holding, host bool) {
 			h.byPlace = map[event.Place]int64{}
 		}
 		h.bytes, h.objects = h.bytes+s.Value[space], h.objects+s.Value[objects]
-		at := frames[i].Place
+		// A heap profile names no script, and the engine's own frames would say nothing.
+		at := event.Place{Function: "(script " + string(frames[i].holder) + "s)", Runtime: event.Builtin}
 		if caller := slices.IndexFunc(frames[i:], func(f frame) bool { return usersFrame(f) || f.is(interpreter) }); caller >= 0 && usersFrame(frames[i+caller]) {
 			at = frames[i+caller].Place
 		}

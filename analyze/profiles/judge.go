@@ -64,6 +64,11 @@ func (g *group) heaviest() (event.Stack, time.Duration) {
 	return event.Heaviest(samples)
 }
 
+// ofShortJobs reports whether the samples of drains show many jobs, and not a few long ones.
+func (g *group) ofShortJobs() bool {
+	return share(where(g.samples, func(s sample) bool { return s.overhead }).time, g.time) >= brief
+}
+
 // chief returns the sample that best stands for the group.
 func (g *group) chief() sample {
 	return slices.MaxFunc(g.samples, func(a, b sample) int { return cmp.Or(cmp.Compare(a.Time, b.Time), b.callback.Compare(a.callback)) })
@@ -155,6 +160,9 @@ func (t *timeProfile) judge(r *report.Report, in Input, k *kind, threshold time.
 		stack, d := callbacks[0].heaviest()
 		r.Notes = append(r.Notes, fmt.Sprintf("In %s, the heaviest callback spent %s in %s. The profile does not say over how many turns.",
 			in.Name, report.Duration(d), stack.Culprit()))
+		if drain := where(t.samples, inDrain); drain.time >= threshold && drain.ofShortJobs() && 2*drain.time > whole(t.samples).time {
+			r.Notes[len(r.Notes)-1] += " Most of the time went to drains of many short jobs: in few turns, that would be starvation."
+		}
 	}
 	return judged
 }
@@ -177,8 +185,7 @@ func (j judge) stall(loop *group) (f report.Finding, found bool) {
 		return f, false
 	}
 	drain := where(loop.samples, inDrain)
-	queuing := where(drain.samples, func(s sample) bool { return s.overhead })
-	if j.suspect(drain.time) && share(queuing.time, drain.time) >= brief {
+	if j.suspect(drain.time) && drain.ofShortJobs() {
 		return j.starvation(drain), true
 	}
 	if !j.suspect(callbacks[0].time) {

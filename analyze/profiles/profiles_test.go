@@ -77,7 +77,7 @@ func TestNodeProfiles(t *testing.T) {
 }
 
 func TestTimeSpreadOverALongProfileIsOnlyANote(t *testing.T) {
-	for name, hot := range map[string]string{"node26_p1_block": "blockFor300ms", "node26_p3_nexttick": "spinTick"} {
+	for name, hot := range map[string]string{"node26_p1_block": "blockFor300ms", "node26_p3_nexttick": "would be starvation"} {
 		p := recorded(t, name)
 		p.DurationNanos = int64(30 * time.Second)
 		if r, _ := analyzed(t, "", p); len(r.Notes) != 1 || !strings.Contains(r.Notes[0], hot) {
@@ -147,7 +147,7 @@ func FuzzAnalyze(f *testing.F) {
 				}
 			}
 			var b bytes.Buffer
-			p.WriteUncompressed(&b)
+			_ = p.WriteUncompressed(&b)
 			f.Add(b.Bytes())
 		}
 	}

@@ -71,7 +71,7 @@ func trace(n int) (data []byte) {
 func gzipped(data []byte) []byte {
 	var b bytes.Buffer
 	w := gzip.NewWriter(&b)
-	w.Write(data)
+	_, _ = w.Write(data)
 	w.Close()
 	return b.Bytes()
 }
@@ -199,7 +199,7 @@ func TestFileWithNothingAmongOthersIsANote(t *testing.T) {
 }
 
 func TestSavedReportComesWithItsError(t *testing.T) {
-	_, err := readAll(t, gzipped(utf16(unicode.LittleEndian, []byte(`{"schema":1,"findings":[{"check":"long-task"}]}`))))
+	_, err := readAll(t, gzipped(utf16(unicode.LittleEndian, []byte(`{"schema":1,"findings":[{"check":"long-task","severity":"error"}]}`))))
 	if saved, ok := errors.AsType[read.ReportError](err); !ok || len(saved.Report.Findings) != 1 {
 		t.Errorf("got %v", err)
 	}
@@ -221,7 +221,7 @@ func TestProfilesComeLastAndWhole(t *testing.T) {
 
 func heapProfile() []byte {
 	var b bytes.Buffer
-	pprof.WriteHeapProfile(&b)
+	_ = pprof.WriteHeapProfile(&b)
 	return b.Bytes()
 }
 
@@ -269,7 +269,7 @@ func FuzzFiles(f *testing.F) {
 	f.Add(zstded(trace(2)))
 	var raw bytes.Buffer
 	p, _ := profile.ParseData(heapProfile())
-	p.WriteUncompressed(&raw)
+	_ = p.WriteUncompressed(&raw)
 	f.Add(raw.Bytes())
 	f.Add(utf16(unicode.LittleEndian, trace(2)))
 	f.Fuzz(func(t *testing.T, data []byte) {

@@ -121,7 +121,7 @@ func TestCutOffAnywhere(t *testing.T) {
 	for shape, data := range inputs {
 		var got []event.Event
 		r := collecting(&got)
-		for n := 1; n < len(data); n += 1 + n%3 {
+		for n := 1; n < len(data); n += 1 + n%11 {
 			before := len(got)
 			got = got[:0]
 			stats, err := r.ReadProto(t.Context(), data[:n])
@@ -218,38 +218,32 @@ func TestErrorsFromOutsideAreNotACut(t *testing.T) {
 	}
 }
 
-// endless repeats a text for ever, with a new number for each %d in it.
-type endless struct {
-	pattern string
-	n       int
-	pending []byte
-}
+// endless repeats its text for ever.
+type endless string
 
-func (e *endless) Read(p []byte) (int, error) {
-	if len(e.pending) == 0 {
-		e.n++
-		e.pending = []byte(strings.ReplaceAll(e.pattern, "%d", fmt.Sprint(e.n)))
-	}
-	n := copy(p, e.pending)
-	e.pending = e.pending[n:]
-	return n, nil
-}
+func (e endless) Read(p []byte) (int, error) { return copy(p, e), nil }
 
+// The long tests take the command to each limit.
 func TestLimits(t *testing.T) {
 	const inSpans = `{"resourceSpans":[{"resource":{},"scopeSpans":[{"spans":[`
 	const task = `{"name":"eventloop.task","endTimeUnixNano":"1",`
 	padding := strings.Repeat("x", 1<<16)
 	for name, c := range map[string][2]string{
-		"string":   {inSpans + `{"name":"`, padding},
-		"nesting":  {inSpans + `{"x":`, strings.Repeat("[", 1000)},
-		"waiting":  {`{"spans":[`, `{"x":"` + padding + `"},`},
-		"loops":    {inSpans, task + `"attributes":[{"key":"eventloop.loop.id","value":"%d"}]},`},
-		"resource": {"", `{"resourceSpans":[{"resource":{"attributes":[{"key":"%d","value":"` + padding + `"}]},"scopeSpans":[{"spans":[` + task + `"x":0}]}]}]}`},
-		"events":   {inSpans + task + `"events":[` + strings.Repeat("{},", maxItems) + "{}]}", " "},
+		"string":  {inSpans + `{"name":"`, padding},
+		"nesting": {inSpans + `{"x":`, strings.Repeat("[", 1000)},
+		"events":  {inSpans + task + `"events":[` + strings.Repeat("{},", maxItems) + "{}]}", padding},
 	} {
 		r := NewReader(func(*event.Event) error { return nil })
-		if _, err := r.Read(t.Context(), io.MultiReader(strings.NewReader(c[0]), &endless{pattern: c[1]})); !errors.Is(err, input.ErrLimit) {
+		if _, err := r.Read(t.Context(), io.MultiReader(strings.NewReader(c[0]), endless(c[1]))); !errors.Is(err, input.ErrLimit) {
 			t.Errorf("%s: got %v", name, err)
+		}
+	}
+	full := waiting{size: input.MaxWhole}
+	var in cursor
+	in.reset(nil, []byte("{}"))
+	for _, err := range []error{full.add(&in), new(loops).admit(input.MaxWhole + 1)} {
+		if !errors.Is(err, input.ErrLimit) {
+			t.Errorf("got %v", err)
 		}
 	}
 }

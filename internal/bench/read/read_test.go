@@ -44,7 +44,7 @@ func (w workload) write(tb testing.TB) (path string, spans int) {
 		info := &event.Loop{ID: fmt.Sprint(i), Name: fmt.Sprint("tenant-", i), Service: "shop", Host: "looptrace", Engine: "quickjs", Sees: ^event.Sight(0)}
 		loops[i] = stitch.New(info, stitch.Options{}, func(e *event.Event) {
 			spans++
-			x.Export(e)
+			_ = x.Export(e)
 		})
 	}
 	place := func(n int) event.Place {
@@ -164,7 +164,7 @@ func TestPdataAcceptsEveryLine(t *testing.T) {
 	var text bytes.Buffer
 	x, events := otlpfile.New(&text), everyField()
 	for i := range events {
-		x.Export(&events[i])
+		_ = x.Export(&events[i])
 	}
 	hard := filepath.Join(t.TempDir(), "hard.json")
 	if err := x.Close(); err != nil || os.WriteFile(hard, text.Bytes(), 0o600) != nil {

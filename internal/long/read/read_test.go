@@ -34,7 +34,7 @@ func analyze(t *testing.T, write func(io.Writer)) (output string, megabytes int6
 	}
 	write(in)
 	in.Close()
-	cmd.Wait()
+	_ = cmd.Wait()
 	state := cmd.ProcessState
 	megabytes, cpu = state.SysUsage().(*syscall.Rusage).Maxrss>>10, state.UserTime()+state.SystemTime()
 	t.Logf("%d MB and %v of CPU: %.150s", megabytes, cpu, strings.SplitN(out.String(), "\n", 2)[0])
@@ -43,7 +43,7 @@ func analyze(t *testing.T, write func(io.Writer)) (output string, megabytes int6
 
 func writeTurns(w io.Writer, turns int64, function func(turn int64) string) {
 	x := otlpfile.New(w)
-	s := stitch.New(&event.Loop{ID: "1", Sees: ^event.Sight(0)}, stitch.Options{}, func(e *event.Event) { x.Export(e) })
+	s := stitch.New(&event.Loop{ID: "1", Sees: ^event.Sight(0)}, stitch.Options{}, func(e *event.Event) { _ = x.Export(e) })
 	now := int64(1.8e18)
 	for i := int64(1); i <= turns; i, now = i+1, now+30_000 {
 		at := event.Place{Function: function(i), File: "app.js", Line: 4}
@@ -68,7 +68,7 @@ func (d *oneDocument) Write(line []byte) (int, error) {
 	text := bytes.TrimSuffix(line, []byte(spansEnd))
 	if d.begun {
 		_, text, _ = bytes.Cut(text, []byte(spansBegin))
-		io.WriteString(d.Writer, ",")
+		_, _ = io.WriteString(d.Writer, ",")
 	}
 	d.begun = true
 	return d.Writer.Write(text)
@@ -81,7 +81,7 @@ func TestTenMillionSpans(t *testing.T) {
 		"lines": func(w io.Writer) { writeTurns(w, turns, same) },
 		"one document": func(w io.Writer) {
 			writeTurns(&oneDocument{Writer: w}, turns, same)
-			io.WriteString(w, spansEnd)
+			_, _ = io.WriteString(w, spansEnd)
 		},
 		"all functions differ": func(w io.Writer) { writeTurns(w, turns, func(i int64) string { return fmt.Sprint("f", i) }) },
 	} {
@@ -99,7 +99,7 @@ func repeat(head, pattern string, size int) func(io.Writer) {
 	return func(to io.Writer) {
 		w := bufio.NewWriter(to)
 		n, err := w.WriteString(head)
-		for i, written := 0, 0; err == nil && written < size; i, written = i+1, written+n {
+		for i, written := 0, n; err == nil && written < size; i, written = i+1, written+n {
 			n, err = w.WriteString(strings.ReplaceAll(pattern, "#", fmt.Sprint(i)))
 		}
 		w.Flush()
@@ -122,7 +122,7 @@ func TestLimitsAreRefusedCheaply(t *testing.T) {
 		"resources":       repeat("", resource(`{"key":"#","value":"`+many("long ")+`"}`), endless),
 		"record": func(w io.Writer) {
 			repeat(inSpans+task+`,"attributes":[{"key":"eventloop.waiting","value":"[`, many("{},"), 15<<20)(w)
-			io.WriteString(w, `{}]"}]}]}]}]}`)
+			_, _ = io.WriteString(w, `{}]"}]}]}]}]}`)
 		},
 		"protobuf":       repeat("\x0a\x02\x12\x00", many("\x0a\x00"), endless),
 		"profile":        repeat("\x48\x01", many("\x12\x00"), endless),
