@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"strconv"
+	"time"
 
 	"github.com/looptrace/looptrace/instrument/event"
 	"github.com/looptrace/looptrace/internal/stitch"
@@ -25,8 +26,8 @@ type process struct {
 	now millis
 	// stuckFor is how long the main thread's turn has been running.
 	stuckFor millis
-	// signalled is set once SIGINT or SIGTERM has reached a handler.
-	signalled bool
+	// signalledAt is when SIGINT or SIGTERM last reached a handler.
+	signalledAt time.Time
 }
 
 func (p *process) unixNano(at millis) int64 {
@@ -60,7 +61,8 @@ func (p *process) takeBatch(thread int, records []byte) error {
 		case m.Pause != nil:
 			p.addPause(*m.Pause)
 		case m.Signal != "":
-			p.signalled, p.heard = true, true
+			p.signalledAt = time.Now()
+			p.heardAt = p.signalledAt
 		case l == nil:
 		case m.Exit != "" && thread == 0:
 			p.stop(cmp.Or(p.stopping, m.Exit))

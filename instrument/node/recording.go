@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"time"
 
 	"github.com/looptrace/looptrace/instrument/event"
 )
@@ -24,10 +25,11 @@ type recording struct {
 	processes map[*process]bool
 	result    Result
 	err       error
-	// stopping is why looptrace is stopping the command. heard is set once a process has taken the signal.
+	// stopping is why looptrace is stopping the command.
 	stopping event.Reason
-	heard    bool
-	closed   bool
+	// heardAt is the latest signalledAt of any process.
+	heardAt time.Time
+	closed  bool
 }
 
 func (r *recording) accept() {
@@ -64,6 +66,9 @@ func (r *recording) receive(conn net.Conn) {
 		r.mu.Unlock()
 	}
 
+	if len(p.loops) > 0 {
+		time.Sleep(signalLag) // If Ctrl-C killed it, ours is on its way.
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if errors.Is(err, errGarbled) && r.processes[p] && r.err == nil {
@@ -72,7 +77,6 @@ func (r *recording) receive(conn net.Conn) {
 	if errors.Is(err, net.ErrClosed) {
 		p.stop(event.ReasonDetached)
 	} else {
-		r.heard = r.heard || len(p.loops) > 0 && r.stopping != ""
 		p.stop(r.stopping)
 	}
 	r.flush()

@@ -14,9 +14,12 @@ const (
 	// servers take a second signal to mean "now", so ours goes only after
 	// relayTime, and only if no process has shown that it got one.
 	relayTime = 150 * time.Millisecond
-	// stuckTime is how long a loop may stay in one turn after it was asked to stop.
+	// signalLag is how much sooner than we a process may feel a signal that was sent to both.
+	signalLag = 50 * time.Millisecond
+	// stuckTime is how long one turn may keep a signal from its handler.
 	stuckTime = 2 * time.Second
-	// graceTime is how long a command may take to end after its time limit.
+	// graceTime is how long a command may take to end after its time limit. It
+	// is also the stuckTime of SIGTERM, which nobody is watching.
 	graceTime = 5 * time.Second
 	// settleTime is how long the last records may take to come after the command has ended.
 	settleTime = 300 * time.Millisecond
@@ -125,19 +128,23 @@ func (s *supervisor) step(now time.Time) bool {
 	}
 	since := now.Sub(s.askedAt)
 	force := s.force || s.stopping == event.ReasonTimeout && since >= graceTime
-	if !s.relayed && since >= relayTime && (!s.heard || force) {
+	if !s.relayed && since >= relayTime && (!s.answers(s.heardAt) || force) {
 		s.relay()
+	}
+	patience := stuckTime
+	if s.stopping == event.ReasonTerminate {
+		patience = graceTime
 	}
 	for p := range s.processes {
 		pid := p.hello.PID
 		switch {
 		case len(p.loops) == 0 && !force:
-		case force || min(since, p.stuckFor.duration()) >= stuckTime:
+		case force || !s.answers(p.signalledAt) && min(since, p.stuckFor.duration()) >= patience:
 			if !s.killed[pid] {
 				s.result.Killed++
 			}
 			s.send(pid, os.Kill)
-		case ended && !p.signalled && now.Sub(s.endedAt) >= relayTime:
+		case ended && !s.answers(p.signalledAt) && now.Sub(s.endedAt) >= relayTime:
 			// A shell between the launcher and Node passes nothing on.
 			s.send(pid, s.signal)
 		}
@@ -147,6 +154,9 @@ func (s *supervisor) step(now time.Time) bool {
 	}
 	return ended && (len(s.conns) == 0 || force && since >= graceTime+stuckTime)
 }
+
+// answers reports whether a handler that ran at this time ran for our signal.
+func (s *supervisor) answers(at time.Time) bool { return at.After(s.askedAt.Add(-signalLag)) }
 
 // behind reports whether a process has ended whose records have not all been read.
 func (s *supervisor) behind() bool {

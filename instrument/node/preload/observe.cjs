@@ -4,7 +4,7 @@ const { AsyncResource, createHook, executionAsyncResource } = require('node:asyn
 const { PerformanceObserver, performance } = require('node:perf_hooks');
 const { types } = require('node:util');
 const { promiseHooks } = require('node:v8');
-const { BroadcastChannel, threadId } = require('node:worker_threads');
+const { BroadcastChannel, Worker, threadId } = require('node:worker_threads');
 const { KEY, Turn, Source, Word, Shared, State, clock, askStamp, ringBell } = require('./wire.cjs');
 const turns = require('./turns.cjs');
 const { stack, siteNamed, stampedSite, pending, liveTimers, watchTimers } = require('./places.cjs');
@@ -101,10 +101,12 @@ function startHooks() {
   };
 }
 
+/** Performance entries count from here. Of several readings, the best is the one that was interrupted least. */
+const entryOrigin = Math.max(...[0, 0, 0].map(() => clock() - performance.now()));
+
 /** @param {import('node:perf_hooks').PerformanceEntry[]} entries */
 function sendCollections(entries) {
-  const origin = clock() - performance.now();
-  const gc = entries.filter(entry => entry.duration >= 0.5).map(entry => ({ at: origin + entry.startTime, length: entry.duration }));
+  const gc = entries.filter(entry => entry.duration >= 0.5).map(entry => ({ at: entryOrigin + entry.startTime, length: entry.duration }));
   if (gc.length > 0) send({ gc });
 }
 
@@ -219,7 +221,7 @@ function finish(reason) {
 /**
  * Records this thread's loop.
  * @param {Int32Array} processWords @param {number} firstId the async id before the preload began
- * @param {import('node:worker_threads').Worker} [watchdog]
+ * @param {Worker} [watchdog]
  */
 function observe(processWords, firstId, watchdog) {
   shared = processWords;
@@ -256,11 +258,11 @@ function observe(processWords, firstId, watchdog) {
     } else if (name === 'SIGINT' || name === 'SIGTERM') {
       send({ signal: name });
       ringBell(shared);
-    } else if (name === 'worker') {
-      const worker = /** @type {import('node:worker_threads').Worker} */ (first), child = worker.threadId;
+    } else if (name === 'worker' && first instanceof Worker) {
+      const child = first.threadId;
       announce({ child, parent: threadId });
-      worker.once('exit', () => announce({ gone: child }));
-    } else if (name === 'exit') {
+      first.once('exit', () => announce({ gone: child }));
+    } else if (name === 'exit' && Reflect.get(process, '_exiting') !== false) {
       sendCollections(collections.takeRecords());
       stop();
       finish(failed ? 'error' : words[DEPTH] > 0 ? 'exit' : 'done');
@@ -273,8 +275,8 @@ function observe(processWords, firstId, watchdog) {
     configurable: true, writable: true,
     /** @param {string | symbol} name @param {unknown} first @param {unknown} second */
     value: function emit(name, first, second) {
-      if (name === 'worker' && first === watchdog) return false;
-      if (on) see(name, first, second);
+      if (name === 'worker' && watchdog && first === watchdog) return false;
+      if (on && this === process) see(name, first, second);
       if (!on || words[DEPTH] > 0 || name !== 'unhandledRejection' && name !== 'beforeExit') return Reflect.apply(emitter.emit, this, arguments);
       // No hook runs around these listeners.
       mark();

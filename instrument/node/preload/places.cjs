@@ -10,7 +10,7 @@ const { send } = require('./turns.cjs');
  * @typedef {NodeJS.Timeout & { _idleStart: number, _idleTimeout: number, _repeat: number | null, _destroyed: boolean, _onTimeout: unknown }} Timer
  */
 
-const SITE_FRAMES = 8, MAX_SITES = 20_000, SOURCE_CHARS = 160;
+const SITE_FRAMES = 8, MAX_SITES = 20_000, SOURCE_CHARS = 160, MAX_NAME = 1000;
 /** A stack costs as much as ten timers, so only this many are taken in a second for callbacks that were seen before. */
 const STACKS_PER_SECOND = 200;
 
@@ -27,8 +27,8 @@ function stack(limit) {
   const sites = callSites(limit);
   if (typeof sites === 'string') return []; // The program is in the middle of formatting a stack.
   return sites.filter(site => !site.isAsync() && !site.getFileName()?.startsWith(__dirname) && site.getScriptNameOrSourceURL() !== KEY).map(site => ({
-    name: site.getFunctionName() ?? '',
-    file: site.getScriptNameOrSourceURL() ?? '',
+    name: site.getFunctionName()?.slice(0, MAX_NAME) ?? '',
+    file: site.getScriptNameOrSourceURL()?.slice(0, MAX_NAME) ?? '',
     line: site.getLineNumber() ?? 0,
     column: site.getColumnNumber() ?? 0,
     entry: [site.getEnclosingLineNumber() ?? 0, site.getEnclosingColumnNumber() ?? 0],
@@ -70,7 +70,7 @@ function siteOf(callback) {
     if (budget === 0) return known?.site ?? 0;
     budget--;
   }
-  const name = typeof callback.name === 'string' ? callback.name : '', text = source.slice(0, SOURCE_CHARS);
+  const name = typeof callback.name === 'string' ? callback.name.slice(0, MAX_NAME) : '', text = source.slice(0, SOURCE_CHARS);
   const frames = stack(SITE_FRAMES);
   const own = frames.findIndex(frame => frame.file && !/^node:|node_modules/.test(frame.file));
   const site = intern({ name, text, stack: own < 0 ? frames : [frames[own]] });

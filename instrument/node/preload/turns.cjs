@@ -34,7 +34,7 @@ function takeCPUWait(now) {
 function write(records) {
   const head = words[HEAD], count = records.length / SLOTS;
   let waited = 0;
-  for (let tail, since; ((head - (tail = Atomics.load(words, TAIL))) | 0) + count > RING; waited = clock() - since) {
+  for (let tail, since; ((head - (tail = words[TAIL])) | 0) + count > RING; waited = clock() - since) {
     since ??= clock();
     if (waited > FULL_RING_LIMIT_MS) shared[Shared.STATE] = State.OFF;
     if (shared[Shared.STATE] === State.OFF) return waited;

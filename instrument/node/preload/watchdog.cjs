@@ -6,11 +6,12 @@ const { connect } = require('node:net');
 const { BroadcastChannel, receiveMessageOnPort, workerData } = require('node:worker_threads');
 const { SLOTS, RING, KEY, Turn, Type, Word, Shared, State, clock, askStamp, views, encode } = require('./wire.cjs');
 
-const ROUND_MS = 10, SAMPLE_MS = 5, RETRY_MS = 1, MAX_RETRIES = 3, ASLEEP_MS = 250;
-const FLUSH_MS = 50, SETTLE_MS = 80, RECOUNT_MS = 250, PAUSE_MS = 25, RELAY_MS = 200;
+/** For ALERT_MS after a turn was sampled, rounds come every SAMPLE_MS, so that each turn of a burst is too. */
+const ROUND_MS = 20, SAMPLE_MS = 5, ALERT_MS = 100, RETRY_MS = 1, MAX_RETRIES = 3, ASLEEP_MS = 250;
+const FLUSH_MS = 60, SETTLE_MS = 80, RECOUNT_MS = 250, PAUSE_MS = 25, RELAY_MS = 200;
 const PROBE = { expression: `process[Symbol.for('${KEY}')]() //# sourceURL=${KEY}`, silent: true };
 
-/** @typedef {ReturnType<typeof views> & { thread: number, askedAt: number, counted: boolean, gone: boolean }} Loop */
+/** @typedef {ReturnType<typeof views> & { thread: number, askedAt: number, alertAt: number, counted: boolean, gone: boolean }} Loop */
 /** @type {{ shared: Int32Array, link: string, hello: object }} */
 const { shared, link, hello } = workerData;
 /** @type {Map<number, Loop>} */
@@ -78,15 +79,17 @@ function watch(loop, now) {
     return ASLEEP_MS;
   }
   loop.counted = false;
+  const round = now - loop.alertAt < ALERT_MS ? SAMPLE_MS : ROUND_MS;
   if (!running(loop, now)) {
     if (now - turn[Turn.LAST] >= SETTLE_MS || sinceAsked >= 2 * RECOUNT_MS) ask(loop, now);
-    return ROUND_MS;
+    return round;
   }
-  if (age < SAMPLE_MS) return ROUND_MS;
+  if (age < SAMPLE_MS) return round;
+  loop.alertAt = now;
   // Among tiny jobs, most interrupts land in Node's code or ours.
   const retry = words[Word.MISSED] % (MAX_RETRIES + 1) !== 0 && turn[Turn.JOBS] > 100;
   if (retry || sinceAsked >= Math.min(Math.max(SAMPLE_MS, age / 40), 100)) ask(loop, now);
-  return retry ? RETRY_MS : age < 400 ? SAMPLE_MS : ROUND_MS;
+  return retry ? RETRY_MS : age < 400 ? SAMPLE_MS : 2 * SAMPLE_MS;
 }
 
 /** Takes a loop's records, and a copy of its open turn. @param {Loop} loop */
@@ -118,7 +121,7 @@ function forget(thread) {
 
 /** @param {{ thread: number, memory?: SharedArrayBuffer, child?: number, parent: number, gone: number }} news */
 function hear({ thread, memory, child, parent, gone }) {
-  if (memory) loops.set(thread, { ...views(memory), thread, askedAt: clock(), counted: false, gone: false });
+  if (memory) loops.set(thread, { ...views(memory), thread, askedAt: clock(), alertAt: 0, counted: false, gone: false });
   else if (child) parents.set(child, parent);
   else forget(gone);
 }

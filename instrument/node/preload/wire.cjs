@@ -1,7 +1,6 @@
 // The memory that a loop shares with the watchdog thread, and the records in it.
 // wire.go reads the same records.
 'use strict';
-const { performance } = require('node:perf_hooks');
 
 /** A record is 16 doubles. A negative TYPE is the length of the JSON that follows it, padded to whole records. */
 const SLOTS = 16, RECORD = SLOTS * 8, RING = 1 << 13;
@@ -20,10 +19,13 @@ const State = /** @type {const} */ ({ STARTING: 0, ON: 1, OFF: 2 });
 const KEY = 'looptrace.node';
 
 // Taken now, because tests replace them with fake clocks.
-const sinceOrigin = performance.now.bind(performance), { stringify } = JSON;
-const origin = Math.max(...[0, 0, 0].map(() => Number(process.hrtime.bigint()) / 1e6 - sinceOrigin()));
+const { hrtime } = process, { stringify } = JSON;
+
 /** Milliseconds on the monotonic clock, the same in every thread. */
-const clock = () => origin + sinceOrigin();
+function clock() {
+  const time = hrtime();
+  return time[0] * 1e3 + time[1] / 1e6;
+}
 
 /** What ASKED holds while a probe is on its way: the time, never 0. @param {number} now */
 const askStamp = now => now | 1;

@@ -4,6 +4,8 @@ console.log(require('node:inspector').url(), Object.keys(require.cache).length, 
 console.log(setTimeout.name, setTimeout.length, setTimeout === require('node:timers').setTimeout, Object.keys(globalThis));
 const timer = setTimeout((a, b) => console.log(a, b), 1, 'x', 'y');
 console.log(Reflect.ownKeys(timer));
+process.emit('exit');
+process.emit('worker');
 process.on('worker', () => console.log('a worker'));
 process.on('warning', warning => console.log(warning));
 process.on('beforeExit', () => console.log('beforeExit'));
