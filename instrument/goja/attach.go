@@ -1,12 +1,13 @@
 package gojatrace
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"reflect"
 	"runtime"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/dop251/goja"
@@ -20,11 +21,12 @@ import (
 // [Attachment.Wrap]. It only observes: what runs, and in which order, stays the
 // same.
 type Attachment struct {
-	probe *Probe
-	loop  *instrument.Loop
-	// vm is nil until the first callback on a host's loop hands it over.
-	vm       atomic.Pointer[goja.Runtime]
-	detached atomic.Bool
+	rec  *instrument.Recorder
+	opts Options
+	// probe is nil until the first callback on a host's loop hands over the runtime.
+	probe    *Probe
+	loop     *instrument.Loop
+	detached bool
 
 	// running is the turn that an interrupt would hit.
 	running struct {
@@ -50,7 +52,7 @@ type Attachment struct {
 // has defined its timer functions and before scripts keep references to them.
 // With a nil recorder it only installs the trackers in opts.
 func Attach(vm *goja.Runtime, rec *instrument.Recorder, opts Options) *Attachment {
-	a := newAttachment(rec, opts)
+	a := &Attachment{rec: rec, opts: opts}
 	a.bind(vm)
 	return a
 }
@@ -63,27 +65,9 @@ type EventLoop interface {
 // AttachLoop starts to trace a goja_nodejs event loop, running or not, from any
 // goroutine. It takes effect before any callback that is posted or wrapped later.
 func AttachLoop(loop EventLoop, rec *instrument.Recorder, opts Options) *Attachment {
-	if opts.Loop.Host == "" {
-		opts.Loop.Host = "goja_nodejs"
-	}
-	a := newAttachment(rec, opts)
+	opts.Loop.Host = cmp.Or(opts.Loop.Host, "goja_nodejs")
+	a := &Attachment{rec: rec, opts: opts}
 	loop.RunOnLoop(a.bind)
-	return a
-}
-
-func newAttachment(rec *instrument.Recorder, opts Options) *Attachment {
-	a := new(Attachment)
-	l := &opts.Loop
-	l.Sees |= event.SeesWaits | event.SeesTimers | event.SeesExceptions | event.SeesHandles
-	l.Waiting = a.timers.overdue
-	if l.Caveats == nil {
-		l.Caveats = attachCaveats
-	}
-	a.probe = newProbe(rec, opts)
-	a.loop, a.probe.drains, a.probe.places.digests = a.probe.loop, a, true
-	a.probe.OnHandledLate(func(_ *goja.Promise, number int64) {
-		a.late = append(a.late, event.Error{Kind: event.HandledLate, Promise: number})
-	})
 	return a
 }
 
@@ -94,35 +78,50 @@ var attachCaveats = map[event.Sight]string{
 	event.SeesQueue:           "goja empties its queue by itself whenever a call returns",
 }
 
+// bind takes the runtime, on its goroutine, unless it has done so.
 func (a *Attachment) bind(vm *goja.Runtime) {
-	if a.detached.Load() || !a.vm.CompareAndSwap(nil, vm) {
+	if a.probe != nil {
 		return
 	}
-	if a.loop == nil {
-		vm.SetPromiseRejectionTracker(a.probe.opts.Rejections)
-		vm.SetAsyncContextTracker(a.probe.opts.Contexts)
+	rec, opts := a.rec, a.opts
+	if a.detached {
+		rec = nil
+	}
+	opts.Loop.Sees |= event.SeesWaits | event.SeesTimers | event.SeesExceptions | event.SeesHandles
+	opts.Loop.Waiting, opts.Loop.Caveats = a.timers.overdue, maps.Clone(attachCaveats)
+	maps.Copy(opts.Loop.Caveats, a.opts.Loop.Caveats)
+	// A tracker that the host set and did not pass in stays, and we see less.
+	hasRejections, hasContexts := trackersOf(vm)
+	a.probe = newProbe(vm, rec, opts, trackers{!hasRejections || opts.Rejections != nil, !hasContexts || opts.Contexts != nil})
+	if a.loop = a.probe.loop; a.loop == nil {
+		a.detached = true
+		a.probe.Close()
 		return
 	}
-	a.probe.bind(vm)
+	a.probe.drains, a.probe.places.digests = a, true
+	a.probe.OnHandledLate(func(_ *goja.Promise, number int64) {
+		a.late = append(a.late, event.Error{Kind: event.HandledLate, Promise: number})
+	})
 	a.wrapTimers()
 }
+
+// tracing reports whether the runtime is bound, recorded and not detached.
+func (a *Attachment) tracing() bool { return a.probe != nil && !a.detached }
 
 // Detach ends the loop's recording, and gives the runtime its timer functions
 // and the host's trackers back. Timers that are pending still fire. Call it on
 // the runtime's goroutine, or once the loop has stopped. Until then the
 // recorder keeps the runtime alive.
 func (a *Attachment) Detach() {
-	if a.detached.Swap(true) || a.loop == nil {
-		return
-	}
-	if a.vm.Load() != nil {
+	if a.tracing() {
 		if !a.loop.Draining() { // Otherwise a job to come may yet add a handler.
 			a.check(false)
 		}
 		a.probe.Close()
 		a.timers.restore(a.probe.vm)
+		a.loop.Stop(event.ReasonDetached, a.timers.handles()...)
 	}
-	a.loop.Stop(event.ReasonDetached, a.timers.handles()...)
+	a.detached = true
 }
 
 // Wrap returns fn as a traced task, for RunOnLoop or Run, or to call at once on
@@ -145,7 +144,7 @@ func (a *Attachment) WrapTimer(delay time.Duration, fn func(*goja.Runtime)) func
 }
 
 func (a *Attachment) wrap(task instrument.Task, fn func(*goja.Runtime)) func(*goja.Runtime) {
-	if a.loop != nil {
+	if a.rec != nil {
 		var caller [1]uintptr
 		runtime.Callers(3, caller[:])
 		task.Callback, task.ScheduledAt = goPlaceAt(reflect.ValueOf(fn).Pointer()+1), goPlaceAt(caller[0])
@@ -161,13 +160,13 @@ func (a *Attachment) wrap(task instrument.Task, fn func(*goja.Runtime)) func(*go
 }
 
 // idle reports whether a callback that starts now is a turn of its own.
-func (a *Attachment) idle() bool { return a.loop != nil && !a.detached.Load() && !a.loop.InTurn() }
+func (a *Attachment) idle() bool { return a.tracing() && !a.loop.InTurn() }
 
 // Report records an error that a script returned to a wrapped callback, as an
 // uncaught exception or, for an interrupt, as a turn cut short. It does nothing
 // with nil. Call it from that callback.
 func (a *Attachment) Report(err error) {
-	if err == nil || a.loop == nil || a.detached.Load() || a.vm.Load() == nil {
+	if err == nil || !a.tracing() {
 		return
 	}
 	a.probe.Unwound()
@@ -183,10 +182,18 @@ func (a *Attachment) Report(err error) {
 	a.loop.Report(x)
 }
 
+// Handled says that Go code deals with a promise's outcome, by reading its
+// State, so that its rejection is not reported as lost. Call it in the wrapped
+// callback that gets the promise.
+func (a *Attachment) Handled(promise *goja.Promise) {
+	if a.tracing() {
+		a.probe.rejections.excuse(promise)
+	}
+}
+
 // Func returns f as a function for scripts, as [Probe.Func] does. Call it on
 // the runtime's goroutine: after [Attach], or in a wrapped callback.
 func (a *Attachment) Func(name string, f func(goja.FunctionCall) goja.Value) *goja.Object {
-	a.probe.vm = a.vm.Load()
 	return a.probe.Func(name, f)
 }
 
@@ -200,7 +207,7 @@ func (a *Attachment) Interrupt(stall event.Event, reason any) bool {
 		return false
 	}
 	a.running.interrupted = true
-	a.vm.Load().Interrupt(reason)
+	a.probe.vm.Interrupt(reason)
 	return true
 }
 
@@ -209,7 +216,7 @@ func (a *Attachment) turn(task *instrument.Task, bare bool, callback func()) {
 	a.loop.Run(task, func() {
 		a.probe.Unwound()
 		a.bare, a.drained = bare, false
-		if bare {
+		if bare || !a.probe.holds.contexts {
 			a.probe.sampler.unmarked.Store(true)
 			a.probe.sampler.bare.Store(true)
 		}
@@ -230,10 +237,10 @@ func (a *Attachment) endTurn() {
 		a.probe.vm.ClearInterrupt() // If it came too late, it must not hit the next turn.
 		a.loop.Interrupted()
 	}
-	if a.detached.Load() {
+	if a.detached {
 		return
 	}
-	if !a.drained && !interrupted {
+	if !a.drained && !interrupted && a.probe.holds.contexts {
 		a.loop.BeginDrain()
 	}
 	a.endDrain()

@@ -211,3 +211,41 @@ func TestOnStallInterrupts(t *testing.T) {
 		}
 	}
 }
+
+func TestTrackersThatWereNotPassedInStay(t *testing.T) {
+	rec, vm, own := record(), goja.New(), new(contexts)
+	var rejected int
+	vm.SetAsyncContextTracker(own)
+	vm.SetPromiseRejectionTracker(func(*goja.Promise, goja.PromiseRejectionOperation) { rejected++ })
+	a := gojatrace.Attach(vm, rec.Recorder, gojatrace.Options{})
+	script := func(vm *goja.Runtime) { _, _ = vm.RunString(`Promise.resolve().then(() => { throw 1 })`) }
+	a.Wrap(script)(vm)
+	a.Detach()
+	script(vm)
+	if own.exited != 2 || rejected != 2 {
+		t.Errorf("the host saw %d jobs and %d rejections, want 2 of each", own.exited, rejected)
+	}
+	if l := rec.longest(t, "").Loop; l.Sees&(event.SeesRejections|event.SeesNesting) != 0 || !strings.Contains(l.Caveats[event.SeesRejections], "Options.Rejections") {
+		t.Errorf("the trace claims to show %v, with the caveats %v", l.Sees, l.Caveats)
+	}
+}
+
+func TestPromisesThatGoHandles(t *testing.T) {
+	rec := record()
+	h := newHost(rec.Recorder, gojatrace.Options{})
+	h.setup = func(vm *goja.Runtime) { _ = vm.Set("toGo", h.Handled) }
+	h.run("toGo(Promise.reject(1)); toGo(new Promise((_, fail) => setTimeout(fail)));\nPromise.reject(2)")
+	if found := rec.findings(t, report.UnhandledRejection); len(found) != 1 || found[0].Culprit.Line != 2 {
+		t.Errorf("want the rejection on line 2 alone, got %+v", found)
+	}
+}
+
+func TestDetachInsideAJob(t *testing.T) {
+	rec := record()
+	h := newHost(rec.Recorder, gojatrace.Options{})
+	h.setup = func(vm *goja.Runtime) { _ = vm.Set("detach", h.Detach) }
+	h.run(`setTimeout(() => { setTimeout(log, 1, 'timer'); Promise.resolve().then(detach).then(() => log('job')) })`)
+	if !slices.Equal(h.output, []string{"job", "timer"}) || len(rec.of(t, event.Task)) != 2 || len(rec.of(t, event.Stop)) != 1 {
+		t.Errorf("the script printed %q, in %d traced tasks", h.output, len(rec.of(t, event.Task)))
+	}
+}

@@ -20,7 +20,7 @@ import (
 )
 
 func TestOnlyTheGuiltyAmongManyLoops(t *testing.T) {
-	const innocent = `setInterval(async function work() { await null; let x = 0; for (let i = 0; i < 100; i++) x += i }, 200)`
+	const innocent = `setInterval(async function work() { await null; let x = 0; for (let i = 0; i < 100; i++) x += i }, 500)`
 	guilty := map[string]string{
 		"tenant-10":  `function spin() { for (;;); } setTimeout(function handle() { spin() }, 300)`,
 		"tenant-60":  `function spin() { for (;;); } setTimeout(function handle() { spin() }, 300)`,
@@ -75,7 +75,7 @@ func TestOnlyTheGuiltyAmongManyLoops(t *testing.T) {
 	for _, f := range found {
 		if f.Severity == report.Error && f.Evidence == report.Observed {
 			if _, twice := blamed[f.Loop]; twice || guilty[f.Loop] == "" {
-				t.Errorf("%s is blamed for %s: %s %s", f.Loop, f.Check, f.Message, f.Note)
+				t.Fatalf("%s is blamed for %s: %s %s", f.Loop, f.Check, f.Message, f.Note)
 			}
 			blamed[f.Loop] = f
 		}

@@ -13,7 +13,7 @@ import (
 
 // layout holds the index paths of the fields that are read.
 type layout struct {
-	vm, jobQueue, now                          []int // in Runtime
+	vm, jobQueue, now, rejections, contexts    []int // in Runtime
 	prg, pc, sb, sp, stack, callStack, awaiter []int // in vm
 	callerPrg, callerPC                        []int // in a saved context
 	awaitPrg, awaitPC                          []int // in an async function's runner
@@ -60,6 +60,8 @@ func findLayout() (l *layout) {
 	vm := find(&l.vm, runtime, reflect.Pointer, "vm")
 	find(&l.jobQueue, runtime, reflect.Slice, "jobQueue")
 	find(&l.now, runtime, reflect.Func, "now")
+	find(&l.rejections, runtime, reflect.Func, "promiseRejectionTracker")
+	find(&l.contexts, runtime, reflect.Interface, "asyncContextTracker")
 	code(&l.prg, &l.pc, vm)
 	find(&l.sb, vm, reflect.Int, "sb")
 	find(&l.sp, vm, reflect.Int, "sp")
@@ -124,6 +126,15 @@ func newPeek(rt *goja.Runtime) *peek {
 		program: vm.FieldByIndex(l.prg), counter: vm.FieldByIndex(l.pc), base: vm.FieldByIndex(l.sb), top: vm.FieldByIndex(l.sp),
 		values: vm.FieldByIndex(l.stack), calls: vm.FieldByIndex(l.callStack), runner: vm.FieldByIndex(l.awaiter),
 	}
+}
+
+// trackersOf reports which of its two trackers a runtime is known to have.
+func trackersOf(rt *goja.Runtime) (rejections, contexts bool) {
+	if known == nil {
+		return false, false
+	}
+	r := reflect.ValueOf(rt).Elem()
+	return !r.FieldByIndex(known.rejections).IsNil(), !r.FieldByIndex(known.contexts).IsNil()
 }
 
 // queued returns how many jobs wait in the runtime's queue, outside a drain.

@@ -21,6 +21,9 @@ const (
 	maxScripts = 1 << 10
 )
 
+// recentBits sizes the table in front of the map of places.
+const recentBits = 4
+
 // places interns the places of one runtime.
 type places struct {
 	vm   *goja.Runtime
@@ -29,7 +32,7 @@ type places struct {
 	// digests is set if nobody else tells the recorder which text ran.
 	digests bool
 
-	recent  [8]placeEntry
+	recent  [1 << recentBits]placeEntry
 	bySite  map[siteKey]placeEntry
 	byValue map[event.Place]*event.Place
 	byFile  map[uintptr]script
@@ -63,7 +66,7 @@ func (c *places) at(s site) *event.Place {
 	if key.prg == 0 {
 		return nil
 	}
-	slot := &c.recent[(key.prg>>4+uintptr(key.pc))%uintptr(len(c.recent))]
+	slot := &c.recent[(uint64(key.prg)+uint64(key.pc))*0x9e3779b97f4a7c15>>(64-recentBits)]
 	if slot.key != key {
 		e, ok := c.bySite[key]
 		if !ok {

@@ -18,7 +18,7 @@ type Options struct {
 	// Loop has the loop's Name and Attributes, and its OnStall.
 	Loop instrument.LoopOptions
 	// Rejections and Contexts are the host's own trackers. goja holds one of each
-	// and cannot be asked for it, so they are given here and not to the runtime.
+	// and does not give it back, so pass them here for both to run.
 	Rejections goja.PromiseRejectionTracker
 	Contexts   goja.AsyncContextTracker
 }
@@ -31,9 +31,10 @@ type Options struct {
 // before each turn ends. The methods are for the runtime's goroutine. With no
 // recorder, a Probe only keeps track of rejections.
 type Probe struct {
-	vm   *goja.Runtime
-	loop *instrument.Loop
-	opts Options
+	vm    *goja.Runtime
+	loop  *instrument.Loop
+	opts  Options
+	holds trackers
 
 	places     places
 	sampler    sampler
@@ -63,48 +64,65 @@ var probeCount atomic.Int64
 
 // NewProbe takes over vm's two trackers, and adds a loop to rec.
 func NewProbe(vm *goja.Runtime, rec *instrument.Recorder, opts Options) *Probe {
-	p := newProbe(rec, opts)
-	p.bind(vm)
-	return p
+	return newProbe(vm, rec, opts, trackers{rejections: true, contexts: true})
 }
 
-// newProbe does the part of [NewProbe] that any goroutine may do.
-func newProbe(rec *instrument.Recorder, opts Options) *Probe {
-	p := &Probe{opts: opts}
-	l := opts.Loop
-	l.Engine, l.Watch = "goja", p.sampler.watch
-	l.Sees |= event.SeesDrains | event.SeesJobs | event.SeesJobTimes | event.SeesNesting | event.SeesRejections | event.SeesStacks
-	l.Caveats = map[event.Sight]string{
-		event.SeesJobs:  "goja shows only jobs that have a handler, so job counts are lower bounds",
-		event.SeesRoots: "goja's values are Go's, and Go's collector needs no roots",
+// trackers says which of a runtime's trackers a probe may replace.
+type trackers struct{ rejections, contexts bool }
+
+// sight adds what a probe with these trackers can show.
+func (t trackers) sight(l *instrument.LoopOptions) {
+	caveats := map[event.Sight]string{event.SeesRoots: "goja's values are Go's, and Go's collector needs no roots"}
+	l.Sees |= event.SeesStacks
+	if t.rejections {
+		l.Sees |= event.SeesRejections
+	} else {
+		caveats[event.SeesRejections] = "the host has its own rejection tracker: pass it in Options.Rejections"
 	}
-	maps.Copy(l.Caveats, opts.Loop.Caveats)
-	p.loop = rec.NewLoop(l)
-	p.places.loop = p.loop
-	p.sampler.loop, p.sampler.places = p.loop, &p.places
-	p.sampler.entry = fmt.Sprint(entryPrefix, probeCount.Add(1))
-	return p
+	if t.contexts {
+		l.Sees |= event.SeesDrains | event.SeesJobs | event.SeesJobTimes | event.SeesNesting
+		caveats[event.SeesJobs] = "goja shows only jobs that have a handler, so job counts are lower bounds"
+	} else {
+		for _, s := range []event.Sight{event.SeesDrains, event.SeesJobs, event.SeesJobTimes, event.SeesNesting} {
+			caveats[s] = "the host has its own async context tracker: pass it in Options.Contexts"
+		}
+	}
+	maps.Copy(caveats, l.Caveats)
+	l.Caveats = caveats
 }
 
-func (p *Probe) bind(vm *goja.Runtime) {
-	p.vm, p.places.vm, p.places.peek = vm, vm, newPeek(vm)
-	vm.SetPromiseRejectionTracker(p.trackRejection)
-	if p.loop == nil {
-		vm.SetAsyncContextTracker(p.opts.Contexts)
-		return
+func newProbe(vm *goja.Runtime, rec *instrument.Recorder, opts Options, holds trackers) *Probe {
+	p := &Probe{vm: vm, opts: opts, holds: holds}
+	p.places.vm, p.places.peek = vm, newPeek(vm)
+	p.sampler.places, p.sampler.entry = &p.places, fmt.Sprint(entryPrefix, probeCount.Add(1))
+	opts.Loop.Engine, opts.Loop.Watch = "goja", p.sampler.watch
+	holds.sight(&opts.Loop)
+	p.loop = rec.NewLoop(opts.Loop)
+	p.places.loop, p.sampler.loop = p.loop, p.loop
+
+	if holds.rejections {
+		vm.SetPromiseRejectionTracker(p.trackRejection)
 	}
-	vm.SetAsyncContextTracker((*tracker)(p))
-	if p.places.peek.usesClock(time.Now) { // A host's own time source stays.
+	switch {
+	case holds.contexts && p.loop != nil:
+		vm.SetAsyncContextTracker((*tracker)(p))
+	case holds.contexts:
+		vm.SetAsyncContextTracker(opts.Contexts)
+	}
+	if p.loop != nil && p.places.peek.usesClock(time.Now) { // A host's own time source stays.
 		vm.SetTimeSource(p.now)
 	}
+	return p
 }
 
 // Close gives the trackers back to the host. It does not stop [Probe.Loop].
 func (p *Probe) Close() {
 	p.Settle()
 	p.closed, p.rejections = true, rejections{}
-	p.vm.SetPromiseRejectionTracker(p.opts.Rejections)
-	if p.opts.Contexts == nil { // Otherwise ours stays, to unwrap the contexts of pending reactions.
+	if p.holds.rejections {
+		p.vm.SetPromiseRejectionTracker(p.opts.Rejections)
+	}
+	if p.holds.contexts && p.opts.Contexts == nil { // Otherwise ours stays, to unwrap the contexts of pending reactions.
 		p.vm.SetAsyncContextTracker(nil)
 	}
 	if p.places.peek.usesClock(p.now) {

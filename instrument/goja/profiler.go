@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"io"
 	"runtime"
-	"runtime/metrics"
 	"slices"
-	"sort"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,12 +27,9 @@ const (
 	firstReading   = 80 * time.Millisecond
 	shortestWindow = 4 * tickEvery
 	longestWindow  = 10 * time.Second
-	// The profiler costs up to a microsecond each time that Go enters a script,
-	// in any runtime. A window ends early if entries come closer than this.
+	// A window ends early if calls from Go into scripts come closer than this.
+	// The profiler adds up to a microsecond to each.
 	minEntryGap = 40 * time.Microsecond
-	// crowdedAge is how old a turn must be to get a window while goroutines queue
-	// for the CPUs. Until then it may only be waiting for one.
-	crowdedAge = 500 * time.Millisecond
 )
 
 // Why a turn has no stack from the profiler.
@@ -81,6 +76,7 @@ type borrower struct {
 	// Until patience has run out, the window stays open whatever it costs.
 	patience time.Time
 	output   *output
+	crowd    crowdMeter
 	members  []*member
 
 	// passers ran scripts with no entry frame during the window.
@@ -104,12 +100,18 @@ type member struct {
 
 // output takes a profile. Refusing one saves goja from compressing it.
 type output struct {
-	data   bytes.Buffer
-	refuse bool
+	// stopping is set as we stop the profiler. A write before that means that
+	// the host has stopped it, and may have started its own.
+	stopping, seized atomic.Bool
+	refuse           bool
+	data             bytes.Buffer
 }
 
 func (o *output) Write(data []byte) (int, error) {
-	if o.refuse {
+	if !o.stopping.Load() {
+		o.seized.Store(true)
+	}
+	if o.seized.Load() || o.refuse {
 		return 0, io.ErrClosedPipe
 	}
 	return o.data.Write(data)
@@ -133,8 +135,8 @@ func (b *borrower) join(s *sampler, turn instrument.Turn, age time.Duration) {
 		s.refuse(why, 0)
 		return
 	}
-	if age < crowdedAge && crowded() {
-		s.refuse(whyCrowded, age)
+	if b.crowd.crowded() {
+		s.refuse(whyCrowded, 0)
 		return
 	}
 	now := time.Now()
@@ -168,12 +170,6 @@ func (b *borrower) join(s *sampler, turn instrument.Turn, age time.Duration) {
 	}
 	b.shared.Store(len(b.members) > 0)
 	b.members = append(b.members, &member{sampler: s, turn: turn, joined: now, deadline: now.Add(max(length, shortestWindow))})
-}
-
-func crowded() bool {
-	waiting := []metrics.Sample{{Name: "/sched/goroutines/runnable:goroutines"}}
-	metrics.Read(waiting)
-	return waiting[0].Value.Uint64() > uint64(runtime.GOMAXPROCS(0))+1 // The recorder has two that wake together.
 }
 
 // leave takes out a turn that is ending. The last to leave closes the window, so
@@ -233,6 +229,8 @@ func (b *borrower) guard(window int64, closed <-chan struct{}, meter entryMeter)
 		switch {
 		case time.Duration(entries)*minEntryGap > since && now.After(b.patience):
 			b.close(whyCostly)
+		case b.crowd.crowded() && b.crowd.lasting():
+			b.close(whyCrowded)
 		case len(b.members) == 0 || slices.ContainsFunc(b.members, func(m *member) bool { return now.After(m.deadline) }):
 			b.close("")
 		}
@@ -256,7 +254,12 @@ func (b *borrower) close(why string) {
 	}
 	now := time.Now()
 	b.output.refuse = len(b.members) == 0 || now.Sub(b.opened) < tickEvery
-	taken := stopProfile(b.output)
+	var taken *profile.Profile
+	if b.output.seized.Load() {
+		b.reserved, why = b.reserved+1, whyReserved
+	} else {
+		taken = stopProfile(b.output)
+	}
 	b.window.Store(0)
 	close(b.closed)
 	b.passMu.Lock()
@@ -278,32 +281,10 @@ func (b *borrower) close(why string) {
 
 func stopProfile(o *output) (p *profile.Profile) {
 	defer func() { _ = recover() }() // goja trusts the source maps that it has loaded.
+	o.stopping.Store(true)
 	goja.StopProfile()
 	if !o.refuse {
 		p, _ = profile.ParseData(o.data.Bytes())
 	}
 	return p
-}
-
-// entryMeter counts how often Go enters a script while the profiler runs, by
-// the allocations of the size that the profiler makes for each entry.
-type entryMeter struct {
-	size   uintptr // 0 if unknown
-	sample [1]metrics.Sample
-	count  uint64
-	at     time.Time
-}
-
-// read returns the entries since the last call, and the time since then.
-func (m *entryMeter) read() (entries uint64, since time.Duration) {
-	if m.size == 0 {
-		return 0, 0
-	}
-	m.sample[0].Name = "/gc/heap/allocs-by-size:bytes"
-	metrics.Read(m.sample[:])
-	sizes := m.sample[0].Value.Float64Histogram()
-	count, now := sizes.Counts[sort.SearchFloat64s(sizes.Buckets, float64(m.size)+1)-1], time.Now()
-	entries, since = count-m.count, now.Sub(m.at)
-	m.count, m.at = count, now
-	return entries, since
 }

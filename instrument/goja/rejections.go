@@ -16,11 +16,11 @@ type rejections struct {
 	pending []rejection
 	// handled marks those in pending that have got a handler since.
 	handled map[*goja.Promise]bool
-	// reported numbers those that were taken as unhandled, without keeping them alive.
-	reported map[weak.Pointer[goja.Promise]]int64
-	count    int64
-	pruneAt  int
-	late     func(promise *goja.Promise, number int64)
+	// reported numbers those that were taken as unhandled. excused are pending
+	// promises that Go code will look at.
+	reported, excused weakNumbers
+	count             int64
+	late              func(promise *goja.Promise, number int64)
 }
 
 type rejection struct {
@@ -35,7 +35,7 @@ func (p *Probe) OnHandledLate(f func(promise *goja.Promise, number int64)) { p.r
 func (p *Probe) trackRejection(promise *goja.Promise, op goja.PromiseRejectionOperation) {
 	if op == goja.PromiseRejectionHandle {
 		p.rejections.handle(promise)
-	} else {
+	} else if p.rejections.follows(promise, p.drains == nil || p.loop.InTurn()) {
 		r := rejection{promise: promise}
 		if !isError(promise.Result()) {
 			if r.at = p.Caller(); r.at == nil {
@@ -49,19 +49,37 @@ func (p *Probe) trackRejection(promise *goja.Promise, op goja.PromiseRejectionOp
 	}
 }
 
+// maxStrays bounds the rejections that wait for a host's next traced turn.
+const maxStrays = 1024
+
+// follows reports whether a promise that has just been rejected is to be checked.
+func (r *rejections) follows(promise *goja.Promise, checkComes bool) bool {
+	if _, excused := r.excused.take(promise); excused {
+		return false
+	}
+	return checkComes || len(r.pending) < maxStrays
+}
+
+// excuse counts a promise as handled, whenever it is rejected.
+func (r *rejections) excuse(promise *goja.Promise) {
+	switch promise.State() {
+	case goja.PromiseStateRejected:
+		r.handle(promise)
+	case goja.PromiseStatePending:
+		r.excused.put(promise, 1)
+	}
+}
+
 func (r *rejections) handle(promise *goja.Promise) {
 	if last := len(r.pending) - 1; last >= 0 && r.pending[last].promise == promise {
 		r.pending = slices.Delete(r.pending, last, last+1)
 		return
 	}
-	if len(r.reported) > 0 {
-		key := weak.Make(promise)
-		if number, ok := r.reported[key]; ok {
-			if delete(r.reported, key); r.late != nil {
-				r.late(promise, number)
-			}
-			return
+	if number, ok := r.reported.take(promise); ok {
+		if r.late != nil {
+			r.late(promise, number)
 		}
+		return
 	}
 	if r.handled == nil {
 		r.handled = map[*goja.Promise]bool{}
@@ -97,7 +115,9 @@ func (p *Probe) Unhandled() iter.Seq2[*goja.Promise, event.Error] {
 			if len(info.Stack) == 0 && x.at != nil {
 				info.Stack = event.Stack{*x.at}
 			}
-			info.Kind, info.Promise = event.Rejection, r.number(x.promise)
+			r.count++
+			r.reported.put(x.promise, r.count)
+			info.Kind, info.Promise = event.Rejection, r.count
 			if !yield(x.promise, info) {
 				return
 			}
@@ -105,15 +125,29 @@ func (p *Probe) Unhandled() iter.Seq2[*goja.Promise, event.Error] {
 	}
 }
 
-func (r *rejections) number(promise *goja.Promise) int64 {
-	if r.reported == nil {
-		r.reported = map[weak.Pointer[goja.Promise]]int64{}
+// weakNumbers gives promises numbers without keeping them alive.
+type weakNumbers struct {
+	numbers map[weak.Pointer[goja.Promise]]int64
+	pruneAt int
+}
+
+func (w *weakNumbers) put(promise *goja.Promise, number int64) {
+	if w.numbers == nil {
+		w.numbers = map[weak.Pointer[goja.Promise]]int64{}
 	}
-	if len(r.reported) >= r.pruneAt {
-		maps.DeleteFunc(r.reported, func(key weak.Pointer[goja.Promise], _ int64) bool { return key.Value() == nil })
-		r.pruneAt = 2*len(r.reported) + 64
+	if len(w.numbers) >= w.pruneAt {
+		maps.DeleteFunc(w.numbers, func(key weak.Pointer[goja.Promise], _ int64) bool { return key.Value() == nil })
+		w.pruneAt = 2*len(w.numbers) + 64
 	}
-	r.count++
-	r.reported[weak.Make(promise)] = r.count
-	return r.count
+	w.numbers[weak.Make(promise)] = number
+}
+
+func (w *weakNumbers) take(promise *goja.Promise) (number int64, ok bool) {
+	if len(w.numbers) == 0 {
+		return 0, false
+	}
+	key := weak.Make(promise)
+	number, ok = w.numbers[key]
+	delete(w.numbers, key)
+	return number, ok
 }

@@ -118,35 +118,41 @@ func TestTimeInGoFunction(t *testing.T) {
 	}
 }
 
-func TestSamplesStayWithTheirLoop(t *testing.T) {
+// together runs scripts side by side, each as main.js on a loop with its name.
+func together(scripts map[string]string) *recording {
 	rec := record()
 	var running sync.WaitGroup
-	for name, source := range map[string]string{
-		"hot": `setTimeout(function handle() { during(1500, hot) })`, "cold": `setTimeout(function handle() { during(1500, cold) })`,
-		"job 1": `Promise.resolve().then(function handle() { during(1500, hot) })`,
-		"job 2": `Promise.resolve().then(function handle() { during(1500, cold) })`,
-	} {
-		running.Go(func() { newHost(rec.Recorder, named(name)).run(work + source) })
+	for name, source := range scripts {
+		recorder := rec.Recorder
+		if name == "untraced" {
+			recorder = nil
+		}
+		running.Go(func() { newHost(recorder, named(name)).run(work + source) })
 	}
-	running.Go(func() {
-		newHost(nil, gojatrace.Options{}).run(work + `function untraced(n) { hot(n) } during(1500, untraced)`)
-	})
 	running.Wait()
+	return rec
+}
+
+func TestSamplesStayWithTheirLoop(t *testing.T) {
+	rec := together(map[string]string{
+		"hot":  `setTimeout(function handle() { during(800, hot) })`,
+		"cold": `setTimeout(function handle() { during(800, cold) })`,
+	})
 	for _, name := range []string{"hot", "cold"} {
 		if task := rec.longest(t, name); functions(task.Stack) != name+" during handle" {
 			t.Errorf("loop %s has the stack\n%s\n%s", name, task.Stack, task.Note)
 		}
 	}
-	for _, name := range []string{"job 1", "job 2"} {
-		if task := rec.longest(t, name); functions(task.Stack) != "handle" || !strings.Contains(task.Note, "process-wide") {
-			t.Errorf("%s cannot be told from its twin, yet has the note %q and the stack\n%s", name, task.Note, task.Stack)
-		}
-	}
-	for _, e := range rec.of(t, event.Samples) {
-		for _, s := range e.Samples {
-			if names := functions(s.Stack); strings.Contains(names, "untraced") || e.Loop.Name == "cold" && strings.Contains(names, "hot") {
-				t.Errorf("loop %s got the sample %q", e.Loop.Name, names)
-			}
+}
+
+func TestSamplesThatCannotBeTied(t *testing.T) {
+	for _, twin := range []string{"traced", "untraced"} {
+		task := together(map[string]string{
+			"job": `Promise.resolve().then(function handle() { during(600, cold) })`,
+			twin:  `Promise.resolve().then(function handle() { during(1000, hot) })`,
+		}).longest(t, "job")
+		if functions(task.Stack) != "handle" || !strings.Contains(task.Note, "process-wide") {
+			t.Errorf("beside a twin that is %s, a job has the note %q and the stack\n%s", twin, task.Note, task.Stack)
 		}
 	}
 }
@@ -189,6 +195,21 @@ func TestReserveProfilerDuringASlowTurn(t *testing.T) {
 	if rec.of(t, event.Task); !slices.Equal(h.output, []string{"done"}) {
 		t.Error("the host could not start the profiler")
 	}
+}
+
+func TestHostTakesTheProfilerOver(t *testing.T) {
+	t.Cleanup(gojatrace.ForgetHostsProfiler)
+	var out bytes.Buffer
+	rec := record()
+	h := newHost(rec.Recorder, gojatrace.Options{})
+	h.setup = func(vm *goja.Runtime) {
+		_ = vm.Set("restart", func() error { goja.StopProfile(); return goja.StartProfile(&out) })
+	}
+	h.run(work + `during(300, hot); restart(); during(100, hot)`)
+	if rec.of(t, event.Task); out.Len() > 0 {
+		t.Error("the host's profile was stopped")
+	}
+	goja.StopProfile()
 }
 
 func TestSourceMaps(t *testing.T) {

@@ -91,9 +91,21 @@ func (p *Probe) direct(fn *goja.Object) func(goja.FunctionCall) goja.Value {
 	if f, ok := fn.Export().(func(goja.FunctionCall) goja.Value); ok {
 		return f
 	}
-	call := p.direct(p.vm.ToValue(func(goja.FunctionCall) goja.Value { return nil }).ToObject(p.vm).Get("call").ToObject(p.vm))
+	// fn is a proxy, or a Go function with another signature.
+	var call nativeFunc
+	if v := p.named("", nil, func(goja.FunctionCall) goja.Value { return nil }).Get("call"); v != nil {
+		call, _ = v.Export().(nativeFunc)
+	}
 	return func(c goja.FunctionCall) goja.Value {
-		return call(goja.FunctionCall{This: fn, Arguments: append([]goja.Value{c.This}, c.Arguments...)})
+		if call != nil {
+			return call(goja.FunctionCall{This: fn, Arguments: append([]goja.Value{c.This}, c.Arguments...)})
+		}
+		callable, _ := goja.AssertFunction(fn) // A script has removed Function.prototype.call.
+		result, err := callable(c.This, c.Arguments...)
+		if err != nil {
+			panic(err)
+		}
+		return result
 	}
 }
 

@@ -86,7 +86,7 @@ func (t *timers) restore(vm *goja.Runtime) {
 // setTimer passes a call on to the host, with the callback wrapped.
 func (a *Attachment) setTimer(source event.Source, set nativeFunc, call goja.FunctionCall) goja.Value {
 	p := a.probe
-	if _, ok := goja.AssertFunction(call.Argument(0)); !ok || a.detached.Load() {
+	if _, ok := goja.AssertFunction(call.Argument(0)); !ok || a.detached {
 		return set(call)
 	}
 	t := &timer{callback: call.Arguments[0].(*goja.Object)}

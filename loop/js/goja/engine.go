@@ -23,6 +23,10 @@ import (
 // entryName is a global constant, so no property of the global object shows it.
 const entryName = "__looptraceEnter"
 
+// enterCall starts with variables that are never used. goja drops its stack
+// after each drain, and they make it grow a new one in one step, not in three.
+const enterCall = "{ let a, b, c, d, e, f, g, h } " + entryName + "()"
+
 // Engine is a goja runtime as a [js.Engine].
 type Engine struct {
 	vm    *goja.Runtime
@@ -78,8 +82,8 @@ func (e *Engine) Start(host js.Callbacks[goja.Value], c js.Config) (*instrument.
 	e.microtasks.init(e)
 
 	name := e.probe.EntryName()
-	e.enterTask = goja.MustCompile(name, entryName+"()", true)
-	e.enterDrain = goja.MustCompile(name, "\n"+entryName+"()", true)
+	e.enterTask = goja.MustCompile(name, enterCall, true)
+	e.enterDrain = goja.MustCompile(name, "\n"+enterCall, true)
 	enter := e.vm.ToValue(func(goja.FunctionCall) goja.Value {
 		if body := e.body; body != nil {
 			e.body = nil

@@ -173,7 +173,13 @@ func (*Engine) Slot(object goja.Value) goja.Value {
 
 // KindOf implements [js.Values].
 func (*Engine) KindOf(v goja.Value) js.Kind {
-	if _, ok := v.(*goja.Object); ok {
+	if o, ok := v.(*goja.Object); ok {
+		switch o.ExportType() { // These two spare every timer the closures of AssertFunction.
+		case reflect.TypeFor[func(goja.FunctionCall) goja.Value]():
+			return js.KindFunction
+		case reflect.TypeFor[*handle]():
+			return js.KindObject
+		}
 		if _, callable := goja.AssertFunction(v); callable {
 			return js.KindFunction
 		}
