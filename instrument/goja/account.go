@@ -144,7 +144,7 @@ func (a *account) pay(last bool) (samples []event.Sample) {
 				samples = append(samples, s)
 				a.owed, a.paid = a.owed-s.Time, a.paid+s.Time
 				// Of jobs too short to profile, the function is all there is to know.
-				if claimKind(kind) >= byClock && !(s.InDrain && a.why == whyCostly) {
+				if claimKind(kind) >= byClock && (!s.InDrain || a.why != whyCostly) {
 					a.rough += s.Time
 				}
 			}

@@ -48,7 +48,7 @@ func (m *crowdMeter) crowded() bool {
 	metrics.Read(waiting)
 	now := time.Now()
 	m.score, m.at = m.score*math.Exp(-now.Sub(m.at).Seconds()), now
-	if waiting[0].Value.Uint64() > uint64(runtime.GOMAXPROCS(0))+1 { // The recorder's own wake together.
+	if waiting[0].Value.Uint64() > uint64(2*runtime.GOMAXPROCS(0)+2) { // The recorder's and the collector's wake together.
 		m.score = min(m.score+1, 20)
 		return true
 	}

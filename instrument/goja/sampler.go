@@ -94,7 +94,7 @@ func (s *sampler) watch(turn instrument.Turn) {
 	s.ticks.Add(int64(s.tickLength))
 	s.watched.Store(true)
 	// By a drain's second tick its jobs have shown how short they are.
-	ask := !s.member && age >= s.nextWindow && !(draining && first)
+	ask := !s.member && age >= s.nextWindow && (!draining || !first)
 	if !s.member {
 		s.deliver(false)
 	}

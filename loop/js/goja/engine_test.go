@@ -181,11 +181,12 @@ func TestTimeInsideOneCall(t *testing.T) {
 		})
 	}}
 	for work, want := range map[string]event.Place{
-		`query()`:                            {Function: "query", Runtime: event.Go},
-		`/^(a+)+(?=b)/.test('a'.repeat(20))`: {Function: "test", Runtime: event.Builtin},
-		`rows.forEach(function each() { for (let i = 0; i < 20; i++); })`: {Function: "each", File: "app.js", Line: 2},
+		`query()`: {Function: "query", Runtime: event.Go},
+		`for (let s = 'a'; performance.now() < 300; s += 'a') /^(a+)+(?=b)/.test(s)`: {Function: "test", Runtime: event.Builtin},
+		`[].forEach.call(rows, function each() { for (let i = 0; i < 10; i++); })`:   {Function: "each", File: "app.js", Line: 2},
 	} {
-		stack := m.run(t, "const rows = Array(1e5).fill(0);\nfunction work() { "+work+" }\nsetTimeout(function handle() { work() })").longest().Stack
+		o := m.run(t, "const rows = new Int8Array(1e5);\nfunction work() { "+work+" }\nsetTimeout(function handle() { work() })")
+		stack := o.longest().Stack
 		if len(stack) < 3 || stack[0].String() != want.String() || stack[0].Runtime != want.Runtime || stack[len(stack)-2].String() != "work (app.js:2)" {
 			t.Errorf("%s has the stack\n%s", work, stack)
 		}
