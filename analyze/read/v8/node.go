@@ -203,6 +203,8 @@ func (l *recording) nodeTurns(th *thread) {
 			continue
 		case !looping:
 			t.source = event.SourceStartup
+		default: // A drain between the phases follows an I/O callback.
+			t.source = event.SourceIO
 		}
 		from, i = i, i+len(inner)
 		t.inner = all[from : i+1]

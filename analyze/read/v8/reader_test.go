@@ -340,7 +340,7 @@ func TestLoadingESModulesIsStartup(t *testing.T) {
 		drain(240, 200), ev("Environment", "e", 500, 0))).of(event.Task) {
 		got = append(got, e.Source)
 	}
-	if want := []event.Source{event.SourceStartup, event.SourceStartup, event.SourceStartup, ""}; !slices.Equal(got, want) {
+	if want := []event.Source{event.SourceStartup, event.SourceStartup, event.SourceStartup, event.SourceIO}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
