@@ -16,7 +16,8 @@ const (
 	lateAnswer millis = 8
 	// sampleTail is the most time after a turn's last sample that goes to that sample.
 	sampleTail millis = 10
-	maxTop            = 5
+
+	maxTop = 5
 )
 
 // profile is what the samples of one turn say.
@@ -46,9 +47,11 @@ func (p *profile) add(s *sample, places *places, still func(from, to millis) mil
 	if s.Detail != "" {
 		p.detail = requestLine(s.Detail)
 	}
-	frames, waited := s.Stack, s.CPUWait-p.cpuWait
+	// The hooks' frames are there only because of the recording.
+	frames := slices.DeleteFunc(s.Stack, func(f frame) bool { return f.File == "node:internal/async_hooks" })
+	waited := s.CPUWait - p.cpuWait
 	// Native code answers no interrupt. The next function to be called does, as it is entered.
-	if len(frames) > 0 && s.Late-waited >= lateAnswer && frames[0].Line == frames[0].Entry[0] && frames[0].Column <= frames[0].Entry[1]+len(frames[0].Name)+len("async function ") {
+	if len(frames) > 0 && s.Late-waited >= lateAnswer && frames[0].atEntry() {
 		frames = frames[1:]
 	}
 	stack := places.stack(frames)
@@ -88,6 +91,11 @@ func (p *profile) add(s *sample, places *places, still func(from, to millis) mil
 	} else if !entry.IsZero() {
 		p.top = append(p.top, event.Tally{Place: entry, Time: weight})
 	}
+}
+
+// atEntry reports whether a frame is still at its parameters, where V8 checks for interrupts.
+func (f frame) atEntry() bool {
+	return f.Line == f.Entry[0] && f.Column <= f.Entry[1]+len("async function ")+len(f.Name)
 }
 
 func (p *profile) addStack(s event.Sample) {

@@ -141,14 +141,14 @@ function usage() {
     return { cpu: (user + system) / 1e3, wait: 0 };
   }
 }
-let used = usage(), usedAt = clock();
+let used = usage(), usedAt = clock(), wokeAt = usedAt;
 
-/** Sleeps. If it oversleeps, and not for want of a CPU, the process stood still. @param {number} ms */
+/** Sleeps. If the round ends late, and not for want of a CPU, the process stood still. @param {number} ms */
 function sleep(ms) {
-  const from = clock();
+  const from = wokeAt;
   Atomics.wait(shared, Shared.BELL, 0, ms);
   const rung = Atomics.exchange(shared, Shared.BELL, 0) === 1;
-  const now = clock(), over = now - from - ms;
+  const now = wokeAt = clock(), over = now - from - ms;
   if (over >= PAUSE_MS || now - usedAt >= 2 * FLUSH_MS) {
     const before = used;
     used = usage();
@@ -170,7 +170,11 @@ async function run() {
   const { path, port, token } = JSON.parse(link);
   const socket = connect(path ? { path } : { port, host: '127.0.0.1' }).on('error', () => {});
   const flush = () => new Promise((resolve, reject) => {
-    socket.write(Buffer.concat(outbox), error => error ? reject(error) : setImmediate(resolve));
+    socket.write(Buffer.concat(outbox), error => {
+      if (blocked) wokeAt = clock(); // Waiting for looptrace is no pause.
+      error ? reject(error) : setImmediate(resolve);
+    });
+    const blocked = socket.writableLength > 0;
     outbox = [];
   });
   post(0, encode({ hello: { ...hello, token, clock: clock(), epoch: performance.timeOrigin + performance.now() } }));

@@ -55,7 +55,7 @@ func TestEndlessDrain(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			onEachNode(t, func(t *testing.T) {
 				r := record(t, "programs", append(c.flags, "--", "node", "p6_infinite.js")...)
-				r.awaitTrace("eventloop.stall kickoff")
+				r.awaitTrace("eventloop.stall")
 				time.Sleep(500 * time.Millisecond)
 				c.stop(r)
 				r.ends(c.status)

@@ -41,11 +41,13 @@ type run struct {
 	out    *bufio.Reader
 	stderr bytes.Buffer
 	trace  string
+	// longTask is the threshold that finds uses.
+	longTask string
 }
 
 func start(t *testing.T, dir string, command ...string) *run {
 	t.Helper()
-	r := &run{t: t, cmd: exec.Command(command[0], command[1:]...)}
+	r := &run{t: t, cmd: exec.Command(command[0], command[1:]...), longTask: "50ms"}
 	r.cmd.Dir, r.cmd.Stdin, r.cmd.Stderr = filepath.Join("testdata", dir), strings.NewReader("input"), &r.stderr
 	r.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	out, err := r.cmd.StdoutPipe()
@@ -121,7 +123,7 @@ func (r *run) awaitTrace(text string) {
 // finds checks that the findings, each as "check function", are exactly these.
 func (r *run) finds(want ...string) *report.Report {
 	r.t.Helper()
-	rep := testenv.Analyze(r.t, r.cmd.Dir, r.trace)
+	rep := testenv.Analyze(r.t, r.cmd.Dir, "--long-task", r.longTask, r.trace)
 	var got []string
 	for _, f := range rep.Findings {
 		got = append(got, strings.TrimSpace(string(f.Check)+" "+f.Culprit.Function))
