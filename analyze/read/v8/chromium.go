@@ -15,6 +15,8 @@ import (
 // longTask is the threshold of the Long Tasks API and of Total Blocking Time.
 const longTask = 50 * ms
 
+const pageThread = "CrRendererMain"
+
 // blockingTimeKey is the resource attribute that holds a page's Total Blocking Time.
 const blockingTimeKey = "browser.total_blocking_time_ns"
 
@@ -23,7 +25,7 @@ func (t *trace) pageLoops() ([]*recording, error) {
 	var loops []*recording
 	var foreign int
 	for _, th := range t.sorted() {
-		if th.name != "CrRendererMain" && (th.name != "" || !slices.ContainsFunc(th.slices, isPageWork)) {
+		if th.name != pageThread && (th.name != "" || !slices.ContainsFunc(th.slices, isPageWork)) {
 			continue
 		}
 		th.settle(t.last)

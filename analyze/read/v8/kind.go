@@ -48,6 +48,7 @@ const (
 	nodeVersion
 	environment
 	atExit
+	budget // common enough to show that v8.execute was on
 	frames
 	profileStart
 	profileChunk
@@ -75,6 +76,7 @@ var kinds = map[string]kind{
 
 	"RunMicrotasks": microtasks, "MinorGC": collector, "MajorGC": collector,
 	"V8.InvokeApiInterruptCallbacks": interrupt, "thread_name": threadName,
+	"V8.BytecodeBudgetInterrupt": budget,
 }
 
 func kindOf(name []byte) kind {

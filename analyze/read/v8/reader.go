@@ -61,7 +61,7 @@ func (r *Reader) Read(name string, src io.Reader) error {
 		return limit.error
 	case in.err != nil && in.err != io.EOF: //nolint:errorlint // Readers return io.EOF itself.
 		return in.err
-	case err != nil && in.err == nil:
+	case err != nil && (in.err == nil || t.failed):
 		return fmt.Errorf("not a valid trace or profile, after %d trace events: %w", t.count, cause(err))
 	case err != nil:
 		t.cut, p.cut = true, true
@@ -144,7 +144,7 @@ func cause(err error) error {
 	return err
 }
 
-const bufferSize = 256 << 10
+const bufferSize = 64 << 10
 
 // meter stops the decoder from buffering more than input.MaxValue for one
 // value, and remembers why the input ended.

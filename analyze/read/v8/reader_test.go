@@ -164,6 +164,10 @@ func TestBadInputIsRefused(t *testing.T) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
 	}
+	many := strings.Repeat(ev("RunTimers", "X", 0, 1)+",", 2000)
+	if _, err := read(strings.NewReader("[" + many + ev("ProfileChunk", "P", 0, 0, `"args":{"data":{"timeDeltas":[1e300]}}`) + "," + many + many)); err == nil {
+		t.Error("a bad event among many was let pass")
+	}
 	broken := errors.New("broken disk")
 	if _, err := read(io.MultiReader(strings.NewReader("[{"), iotest.ErrReader(broken))); !errors.Is(err, broken) {
 		t.Errorf("got %v, want %v", err, broken)

@@ -1,9 +1,7 @@
 package v8
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
 	"maps"
 	"math"
 	"slices"
@@ -56,10 +54,11 @@ type thread struct {
 
 // trace is one file of trace events.
 type trace struct {
-	r           *Reader
-	name        string
-	count       int
-	cut         bool
+	r     *Reader
+	name  string
+	count int
+	// cut is set if it ended early, and failed if one of its events was wrong.
+	cut, failed bool
 	first, last instant
 	began       time.Time // by the wall clock, if the file says
 	threads     map[threadID]*thread
@@ -94,73 +93,6 @@ func (t *trace) readMetadata(d *jx.Decoder, in *meter) error {
 	})
 }
 
-func (t *trace) readEvents(d *jx.Decoder, in *meter) error {
-	var h header
-	field := func(d *jx.Decoder, key []byte) error { return t.readField(d, key, &h) }
-	return d.Arr(func(d *jx.Decoder) error {
-		in.reset()
-		if next := d.Next(); next != jx.Object && next != jx.Invalid {
-			return errors.New("a trace event is not an object")
-		}
-		h = header{tdur: -1, id: h.id[:0], args: h.args[:0]}
-		if err := d.ObjBytes(field); err != nil {
-			return err
-		}
-		t.count++
-		if h.kind == ignored {
-			return nil
-		}
-		return t.add(&h)
-	})
-}
-
-// header is a trace event whose arguments are not decoded yet.
-type header struct {
-	threadID
-	kind      kind
-	named     bool
-	phase     byte
-	ts, dur   instant
-	tts, tdur instant // on the thread's CPU clock
-	id, args  []byte
-}
-
-func (t *trace) readField(d *jx.Decoder, key []byte, h *header) (err error) {
-	if h.named && h.kind == ignored {
-		return d.Skip()
-	}
-	var s []byte
-	switch string(key) {
-	case "name":
-		s, err = d.StrBytes()
-		h.kind, h.named = kindOf(s), true
-		t.drains = t.drains || bytes.HasPrefix(s, []byte("V8.BytecodeBudget"))
-	case "ph":
-		if s, err = d.StrBytes(); len(s) > 0 {
-			h.phase = s[0]
-		}
-	case "pid":
-		h.pid, err = integer(d)
-	case "tid":
-		h.tid, err = integer(d)
-	case "ts":
-		h.ts, err = micros(d)
-	case "dur":
-		h.dur, err = micros(d)
-	case "tts":
-		h.tts, err = micros(d)
-	case "tdur":
-		h.tdur, err = micros(d)
-	case "id":
-		h.id, err = d.RawAppend(h.id)
-	case "args":
-		h.args, err = d.RawAppend(h.args)
-	default:
-		err = d.Skip()
-	}
-	return err
-}
-
 func (t *trace) add(h *header) error {
 	th := t.threads[h.threadID]
 	if th == nil {
@@ -190,6 +122,10 @@ func (t *trace) add(h *header) error {
 		return nil
 	}
 	switch h.kind {
+	case runTask:
+		if th.name != "" && th.name != pageThread {
+			return nil
+		}
 	case microtasks:
 		s.n, t.drains = int64(a.count), true
 	case rejected:
@@ -257,6 +193,8 @@ func (t *trace) describe(th *thread, h *header, a *arguments) {
 		}
 	case nodeVersion:
 		t.node = t.node || a.node
+	case budget:
+		t.drains = true
 	case atExit:
 		th.exited = true
 	case environment:
