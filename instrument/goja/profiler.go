@@ -203,7 +203,7 @@ func (b *borrower) passBy(s *sampler) {
 func (b *borrower) guard(window int64, closed <-chan struct{}, meter entryMeter) {
 	meter.read()
 	looked, nextLook := time.Now(), time.Now().Add(tickEvery)
-	for pause := time.Millisecond; ; pause = min(2*pause, tickEvery/2) {
+	for pause := time.Millisecond; ; {
 		select {
 		case <-closed:
 			return
@@ -233,6 +233,11 @@ func (b *borrower) guard(window int64, closed <-chan struct{}, meter entryMeter)
 			b.close(whyCrowded)
 		case len(b.members) == 0 || slices.ContainsFunc(b.members, func(m *member) bool { return now.After(m.deadline) }):
 			b.close("")
+		}
+		// What the window costs between two looks stays a small part of its length.
+		pause = min(max(now.Sub(b.opened)/2, time.Millisecond), 4*tickEvery)
+		for _, m := range b.members {
+			pause = min(pause, m.deadline.Sub(now))
 		}
 		b.mu.Unlock()
 	}
