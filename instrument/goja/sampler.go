@@ -239,7 +239,7 @@ func (s *sampler) settle(turn instrument.Turn, r reading) {
 	age := s.loop.Age(turn)
 	switch s.member, s.nextWindow = false, age; {
 	case r.why == whyCostly:
-		s.nextWindow = 2*age + tickEvery
+		s.nextWindow = 4 * age
 	case age >= longestWindow:
 		s.nextWindow = age + longestWindow // Let go of the profiler, most of the time.
 	}
