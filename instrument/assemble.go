@@ -44,7 +44,8 @@ type turnState struct {
 
 	nextStall int64
 	climate   climate
-	block     block
+	// block is of the last turn that the watchdog looked at, up to this one.
+	block block
 }
 
 func (a *assembler) start() *turnState {
@@ -249,8 +250,10 @@ func (a *assembler) takeSide() {
 		}
 		return true
 	})
-	t.block = s.block
-	s.pending.Store(len(s.samples) > 0)
+	for len(s.blocks) > 0 && s.blocks[0].turn <= t.began {
+		t.block, s.blocks = s.blocks[0], s.blocks[1:]
+	}
+	s.pending.Store(len(s.samples)+len(s.blocks) > 0)
 	s.mu.Unlock()
 	if len(late) > 0 {
 		t.stitcher.Add(&event.Event{Kind: event.Samples, Start: t.task.Start, End: t.task.Start, Samples: late})

@@ -110,7 +110,7 @@ type side struct {
 	pending atomic.Bool
 	mu      sync.Mutex
 	samples []sideSamples
-	block   block
+	blocks  []block
 	sources map[string]string
 }
 

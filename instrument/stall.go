@@ -13,6 +13,8 @@ const (
 	// suspectTurn is the shortest turn for which the recorder asks whether it
 	// really had the CPU.
 	suspectTurn = int64(10 * time.Millisecond)
+	// blockMemory is how long a turn that was seen blocked speaks for later ones.
+	blockMemory = int64(10 * time.Second)
 )
 
 // tick reports a turn that is still running, or closes an idle segment. now was
@@ -114,6 +116,8 @@ func (a *assembler) excuse(e *event.Event, now int64) {
 	var seen block
 	if t.block.turn == t.began {
 		seen = t.block
+	} else if t.block.times > 0 && t.began-t.block.turn < blockMemory {
+		seen.missed = true // It ended before the watchdog came, on a loop whose turns do block.
 	}
 	// In a crowd, any lock may be held for a moment by someone who lost the CPU.
 	blocked := seen.times >= 2 || seen.times == 1 && !crowded

@@ -76,9 +76,10 @@ func (w *watchdog) look() (long bool) {
 		if l.seen.turn != began {
 			l.seen = sighting{turn: began, block: block{turn: began}}
 		}
-		// Look early if the turn may not be running, and otherwise before each stall.
-		running := now-l.live.jobBegan.Load() < int64(watchEvery) || l.live.waiting.Load()
-		if age >= l.seen.nextLook && !running && (short || age >= firstStall-2*int64(watchEvery)) {
+		// Look early if the turn may not be running: even a drain that gets on may
+		// block in every job. Otherwise look before each stall, if it is stuck.
+		stuck := now-l.live.jobBegan.Load() >= int64(watchEvery) && age >= firstStall-2*int64(watchEvery)
+		if age >= l.seen.nextLook && !l.live.waiting.Load() && (short || stuck) {
 			w.suspects, oldest = append(w.suspects, l), max(oldest, age)
 		}
 	}
@@ -108,9 +109,17 @@ func (w *watchdog) inspect(now, oldest int64) {
 				b.times++
 			}
 		}
-		l.side.mu.Lock()
-		l.side.block = *b
-		l.side.pending.Store(true)
-		l.side.mu.Unlock()
+		l.side.addBlock(*b)
 	}
+}
+
+// addBlock keeps each turn's latest block, since the encoder may be turns behind.
+func (s *side) addBlock(b block) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if n := len(s.blocks); n > 0 && s.blocks[n-1].turn == b.turn {
+		s.blocks = s.blocks[:n-1]
+	}
+	s.blocks = append(s.blocks, b)
+	s.pending.Store(true)
 }

@@ -58,3 +58,62 @@ func TestTurnThatWaitsForTheCPUIsExcused(t *testing.T) {
 		t.Errorf("of %v spent in line, %v is blamed on the turn (state %q, %d rivals)", task.Duration(), task.Own(), task.GoState, task.Rivals)
 	}
 }
+
+func TestDrainWhoseJobsEachBlockBrieflyIsGuilty(t *testing.T) {
+	task := record(t, func(l *instrument.Loop) {
+		l.Run(&instrument.Task{}, func() {
+			l.BeginDrain()
+			for range 150 {
+				l.Job(at("query", 1))
+				time.Sleep(2 * ms)
+			}
+			l.EndDrain()
+		})
+	}).of(event.Task)[0]
+	equal(t, "state", task.GoState, "sleep")
+	equal(t, "wait for a CPU", task.Excused.CPUWait, 0)
+}
+
+func TestTurnsThatBlockBetweenTwoLooksAreGuilty(t *testing.T) {
+	var excused int
+	for _, task := range record(t, func(l *instrument.Loop) {
+		for range 60 {
+			l.Run(&instrument.Task{}, func() { time.Sleep(12 * ms) })
+			time.Sleep(ms / 2)
+		}
+	}).of(event.Task)[30:] {
+		if task.Excused.CPUWait > 5*ms {
+			excused++
+		}
+	}
+	if excused > 10 {
+		t.Errorf("%d of 30 turns that slept are said to have waited for a CPU", excused)
+	}
+}
+
+// gated is an exporter that takes nothing until it is opened.
+type gated struct {
+	memory
+	open chan struct{}
+}
+
+func (g *gated) Export(e *event.Event) error {
+	<-g.open
+	return g.memory.Export(e)
+}
+
+func TestBlockedTurnsStayGuiltyBehindASlowExporter(t *testing.T) {
+	x := &gated{open: make(chan struct{})}
+	rec := instrument.New(instrument.WithExporter(x))
+	l := rec.NewLoop(instrument.LoopOptions{})
+	l.Run(&instrument.Task{}, func() {})
+	for range 3 {
+		l.Run(&instrument.Task{}, func() { time.Sleep(200 * ms) })
+	}
+	close(x.open)
+	equal(t, "error", rec.Close(), nil)
+	for _, task := range x.of(event.Task)[1:] {
+		equal(t, "state", task.GoState, "sleep")
+		equal(t, "wait for a CPU", task.Excused.CPUWait, 0)
+	}
+}
