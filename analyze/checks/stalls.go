@@ -86,7 +86,8 @@ func describeLongTask(p *Pass, g *group, f *report.Finding) {
 
 	who, took := subject(f.Culprit, "A task"), report.Duration(f.Worst)
 	// The culprit is the heaviest function, which need not be most of the turn.
-	partly := len(f.Stack) > 0 && e.StackTime > 0 && e.StackTime < likelyOwn(e, v.rest)/2
+	// goja's samples come in batches, so those of an unfinished turn cover only its start.
+	partly := len(f.Stack) > 0 && e.StackTime > 0 && e.StackTime < likelyOwn(e, v.rest)/2 && (!e.Cut || e.Loop.Engine != "goja")
 	if partly {
 		who = "One turn"
 	}
