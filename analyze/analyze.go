@@ -22,6 +22,7 @@ import (
 	"github.com/looptrace/looptrace/analyze/read"
 	"github.com/looptrace/looptrace/analyze/report"
 	"github.com/looptrace/looptrace/instrument/event"
+	"github.com/looptrace/looptrace/internal/idset"
 )
 
 // ErrEmpty is the error for an input that holds nothing to judge.
@@ -60,6 +61,7 @@ type Analyzer struct {
 	last        *loop
 	otherLoops  map[string]bool
 
+	spans    idset.Spans
 	stats    stats
 	profiles []profiles.Input
 	notes    []read.Note
@@ -100,7 +102,7 @@ func (a *Analyzer) Export(e *event.Event) error {
 	if l == nil {
 		return nil
 	}
-	if e.Seq != 0 && !l.spans.Add(e.Seq) {
+	if !a.spans.Add(&l.spans, e) {
 		a.stats.duplicates++
 		return nil
 	}

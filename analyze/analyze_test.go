@@ -15,10 +15,10 @@ import (
 	"unicode"
 
 	"github.com/looptrace/looptrace/analyze"
-	"github.com/looptrace/looptrace/analyze/internal/console"
 	"github.com/looptrace/looptrace/analyze/read"
 	"github.com/looptrace/looptrace/analyze/report"
 	"github.com/looptrace/looptrace/instrument/event"
+	"github.com/looptrace/looptrace/internal/console"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -287,5 +287,16 @@ func TestAbsurdNumbersStillGiveAReport(t *testing.T) {
 		if r, err := a.Report(); err == nil && (asText(t, r) == "" || asJSON(t, r) == "") {
 			t.Fatal("the report is empty")
 		}
+	}
+}
+
+func TestSpansWithNoNumberAreKnownByTheirIDs(t *testing.T) {
+	events := newRun().turn(90*ms, scanning).turn(90*ms, scanning).done()
+	for i := range events {
+		events[i].Seq = 0
+	}
+	r := analyzed(t, analyze.Options{}, slices.Concat(events, events))
+	if r.Findings[0].Count != 2 || *r.Summary.Tasks != 2 || r.Summary.Duplicates != int64(len(events)) {
+		t.Errorf("got %s in %d tasks, with %d duplicates", brief(r), *r.Summary.Tasks, r.Summary.Duplicates)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/looptrace/looptrace/analyze/checks"
 	"github.com/looptrace/looptrace/analyze/report"
 	"github.com/looptrace/looptrace/instrument/event"
+	"github.com/looptrace/looptrace/internal/idset"
 )
 
 // browserBlockingKey is the resource attribute in which a browser's trace gives
@@ -195,6 +196,9 @@ func (a *Analyzer) remarks(loops []*loop, s *report.Summary) []string {
 	}
 	if a.opts.Loop != "" && len(a.otherLoops) > 0 {
 		notes = append(notes, fmt.Sprintf("Loops that do not match %q are left out.", a.opts.Loop))
+	}
+	if a.spans.Overflowed {
+		notes = append(notes, fmt.Sprintf("These spans have no eventloop.seq, so only repeats of the first %s are dropped. Counts may be too high.", report.Number(idset.MaxUnnumbered)))
 	}
 	if a.stats.functions.overflowed {
 		notes = append(notes, fmt.Sprintf("More than %s ran, so the costliest are not listed.", report.Count(maxFunctions, "distinct function")))

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/looptrace/looptrace/analyze/internal/console"
 	"github.com/looptrace/looptrace/analyze/report"
+	"github.com/looptrace/looptrace/internal/console"
 )
 
 // changesShown is how many findings a terminal shows. The JSON holds all.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/looptrace/looptrace/analyze/internal/console"
 	"github.com/looptrace/looptrace/instrument/event"
+	"github.com/looptrace/looptrace/internal/console"
 )
 
 // What a terminal shows. The JSON report holds all.

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/looptrace/looptrace/instrument/event"
+	"github.com/looptrace/looptrace/internal/idset"
 )
 
 const (
@@ -27,11 +28,12 @@ const (
 	maxHeld = 1024
 )
 
-// Exporter is an [event.Exporter].
+// Exporter is an [event.Exporter]. It drops duplicates.
 type Exporter struct {
 	out       writer
 	processes map[string]int
 	tracks    map[[2]string]*track
+	spans     idset.Spans
 	// recent and older are two generations of the turns that were written.
 	recent, older map[turnKey]interval
 	// orphans are the tasks whose scheduler has not come yet.
@@ -41,6 +43,7 @@ type Exporter struct {
 
 type track struct {
 	pid, tid int
+	seen     idset.Set
 	lastTask int64
 	held     []event.Event
 	// stall is all that is known of a last turn that never ended.
@@ -72,6 +75,9 @@ func (x *Exporter) Export(e *event.Event) error {
 		return errors.New("the events are more than 30 days apart, which is too far for one timeline")
 	}
 	t := x.trackOf(e.Loop)
+	if !x.spans.Add(&t.seen, e) {
+		return nil
+	}
 	switch e.Kind {
 	case event.Task:
 		x.turn(t, e)
@@ -121,9 +127,6 @@ func (x *Exporter) trackOf(l *event.Loop) *track {
 // outer of two slices with the same start.
 func (x *Exporter) turn(t *track, e *event.Event) {
 	key := turnKey{t, e.Task}
-	if known, ok := x.recall(key); ok && known.start == e.Start {
-		return // A retry delivered it twice.
-	}
 	x.out.slice(t, e, interval{e.Start, e.End})
 	t.lastTask = max(t.lastTask, e.Task)
 	x.remember(key, interval{e.Start, e.End})

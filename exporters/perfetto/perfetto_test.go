@@ -143,3 +143,18 @@ func TestWriteErrorsAreReturned(t *testing.T) {
 		t.Errorf("Export: %v", err)
 	}
 }
+
+func TestDuplicatesAreDrawnOnce(t *testing.T) {
+	l := &event.Loop{ID: "1"}
+	events := []event.Event{
+		{Kind: event.Drain, Loop: l, Seq: 1, Task: 1, Start: 2000, End: 3000, Jobs: 1},
+		{Kind: event.Task, Loop: l, Seq: 2, Task: 1, Start: 1000, End: 4000},
+		{Kind: event.Stop, Loop: l, Seq: 3, Start: 5000, End: 5000},
+	}
+	once, twice := convert(t, events), convert(t, slices.Concat(events, events))
+	for phase := range twice {
+		if len(twice[phase]) != len(once[phase]) {
+			t.Errorf("phase %s: %d events, want %d", phase, len(twice[phase]), len(once[phase]))
+		}
+	}
+}

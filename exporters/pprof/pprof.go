@@ -29,6 +29,7 @@ type Exporter struct {
 	out        *builder
 	loops      []*loop
 	byLoop     map[*event.Loop]*loop
+	spans      idset.Spans
 	room       int // for carried spans, in bytes
 	start, end int64
 }
@@ -72,7 +73,7 @@ func (x *Exporter) Export(e *event.Event) error {
 		l = &loop{Loop: e.Loop, parts: map[partKey]*part{}}
 		x.byLoop[e.Loop], x.loops = l, append(x.loops, l)
 	}
-	if e.Seq != 0 && !l.seen.Add(e.Seq) {
+	if !x.spans.Add(&l.seen, e) {
 		return nil
 	}
 	x.start, x.end = min(x.start, e.Start), max(x.end, e.End)
