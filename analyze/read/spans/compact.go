@@ -23,7 +23,9 @@ type compact struct {
 	traceID event.TraceID
 	strings memo[literal]
 	names   memo[name]
-	frames  memo[event.Place]
+	frames  memo[*frame]
+	// callee is the frame before, in the stack that is being read.
+	callee *frame
 
 	stack   []event.Place
 	samples []event.Sample

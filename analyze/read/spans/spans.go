@@ -136,7 +136,15 @@ func (r *Reader) chunk(i int) *chunk {
 // fill takes whole lines from in, and reports whether there were any.
 func (c *chunk) fill(in *cursor) bool {
 	n := in.take(c.text[:chunkSize])
-	end := bytes.LastIndexByte(c.text[:n], '\n') + 1
+	// Lines are long, and only a search forwards takes many bytes at a time.
+	end := 0
+	for c.lines = 0; ; c.lines++ {
+		length := bytes.IndexByte(c.text[end:n], '\n') + 1
+		if length == 0 {
+			break
+		}
+		end += length
+	}
 	in.putBack(c.text[end:n])
 	c.text = c.text[:end]
 	return end > 0
@@ -144,7 +152,6 @@ func (c *chunk) fill(in *cursor) bool {
 
 func (c *chunk) decode() {
 	c.out.clear()
-	c.lines = bytes.Count(c.text, newline)
 	c.in.reset(nil, c.text)
 	err := c.next()
 	for err == nil {

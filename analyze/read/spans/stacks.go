@@ -50,20 +50,51 @@ func list[T any](scratch *[]T, text []byte, item func([]byte) (T, []byte)) ([]T,
 	return nil, nil
 }
 
-func (d *decoder) compactStack(text []byte) (event.Stack, []byte) {
-	return list(&d.compact.stack, text, d.compactFrame)
+// frame is a place as it is written, and the frame that last followed it.
+type frame struct {
+	text   string
+	place  event.Place
+	caller *frame
 }
 
-func (d *decoder) compactFrame(text []byte) (event.Place, []byte) {
-	frame := text[:bytes.IndexByte(text, '}')+1]
-	at, ok := d.compact.frames.get(frame)
-	if !ok {
-		if at, ok = d.decodeFrame(frame); !ok {
-			return at, nil
-		}
-		d.compact.frames.put(string(frame), at)
+func (d *decoder) compactStack(text []byte) (event.Stack, []byte) {
+	d.compact.callee = nil
+	return list(&d.compact.stack, text, d.compactCaller)
+}
+
+// compactCaller reads the next frame of a stack. A function mostly has the same
+// caller as last time, which spares the lookup.
+func (d *decoder) compactCaller(text []byte) (event.Place, []byte) {
+	c := &d.compact
+	var f *frame
+	if c.callee != nil {
+		f = c.callee.caller
 	}
-	return at, text[len(frame):]
+	if f == nil || after(text, f.text) == nil {
+		if f = d.compactFrame(text); f == nil {
+			return event.Place{}, nil
+		}
+		if c.callee != nil {
+			c.callee.caller = f
+		}
+	}
+	c.callee = f
+	return f.place, text[len(f.text):]
+}
+
+// compactFrame returns the frame that text begins with, or nil.
+func (d *decoder) compactFrame(text []byte) *frame {
+	text = text[:bytes.IndexByte(text, '}')+1]
+	if f, ok := d.compact.frames.get(text); ok {
+		return f
+	}
+	at, ok := d.decodeFrame(text)
+	if !ok {
+		return nil
+	}
+	f := &frame{text: string(text), place: at}
+	d.compact.frames.put(f.text, f)
+	return f
 }
 
 func (d *decoder) decodeFrame(escaped []byte) (at event.Place, ok bool) {
@@ -86,7 +117,12 @@ func (d *decoder) compactSample(text []byte) (s event.Sample, rest []byte) {
 }
 
 func (d *decoder) compactTally(text []byte) (t event.Tally, rest []byte) {
-	t.Place, text = d.compactFrame(after(text, `{\"place\":`))
+	text = after(text, `{\"place\":`)
+	f := d.compactFrame(text)
+	if f == nil {
+		return t, nil
+	}
+	t.Place, text = f.place, text[len(f.text):]
 	t.Count, text = optionalInt(text, `,\"count\":`)
 	ns, text := optionalInt(text, `,\"time_ns\":`)
 	t.Time = time.Duration(ns)
