@@ -76,3 +76,10 @@ func TestAnalyzeAndDiff(t *testing.T) {
 		t.Errorf("it quotes %q from a file that has changed", code)
 	}
 }
+
+func TestErrorsStayText(t *testing.T) {
+	got := testenv.Run(t, t.TempDir(), "analyze", "pod\x1b[2J.json")
+	if got.Status != statusFailed || !strings.Contains(got.Stderr, `pod\x1b[2J.json`) {
+		t.Errorf("status %d, %q", got.Status, got.Stderr)
+	}
+}

@@ -23,6 +23,7 @@ import (
 	"github.com/looptrace/looptrace/exporters/perfetto"
 	"github.com/looptrace/looptrace/exporters/pprof"
 	"github.com/looptrace/looptrace/instrument/event"
+	"github.com/looptrace/looptrace/internal/console"
 )
 
 // exportFormats makes each format's exporter, given the output and its name.
@@ -94,7 +95,7 @@ func exportFiles(ctx context.Context, cmd *cobra.Command, files []string, x even
 	err := read.Files(ctx, sink, files, read.Options{Stdin: cmd.InOrStdin(), Progress: p.update})
 	p.clear()
 	for _, n := range notes {
-		cmd.PrintErrln("looptrace:", n)
+		cmd.PrintErrln("looptrace:", console.Clean(n.String()))
 	}
 	return err
 }

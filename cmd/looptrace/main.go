@@ -9,6 +9,8 @@ import (
 	"strconv"
 
 	"github.com/spf13/cobra"
+
+	"github.com/looptrace/looptrace/internal/console"
 )
 
 // version is set by `make dist`.
@@ -29,7 +31,7 @@ func main() {
 		os.Exit(int(status))
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "looptrace:", err)
+		fmt.Fprintln(os.Stderr, "looptrace:", console.CleanLines(err.Error())) // It may quote an input or a server.
 		os.Exit(statusFailed)
 	}
 }

@@ -89,6 +89,15 @@ func Clean(s string) string {
 	return b.String()
 }
 
+// CleanLines is [Clean] for a message that may have several lines.
+func CleanLines(s string) string {
+	lines := strings.Split(s, "\n")
+	for i, line := range lines {
+		lines[i] = Clean(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
 func runeWidth(r rune) int {
 	switch kind := width.LookupRune(r).Kind(); {
 	case unicode.In(r, unicode.Mn, unicode.Me):
