@@ -186,7 +186,7 @@ func (a *Analyzer) conclude(r *report.Report) error {
 	r.Findings = append(r.Findings, findings...)
 	r.Summary = a.summarize(loops)
 	r.NotChecked = append(r.NotChecked, a.notChecked(loops, findings)...)
-	r.Ran, r.LoopNames = a.stats.functions.ran(), loopNames(loops)
+	r.Ran, r.LoopNames, r.Digests = a.stats.functions.ran(), loopNames(loops), digests(loops)
 	for _, n := range a.notes {
 		r.Notes = append(r.Notes, n.String())
 		r.Summary.Complete = r.Summary.Complete && !n.Incomplete

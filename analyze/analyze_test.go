@@ -300,3 +300,18 @@ func TestSpansWithNoNumberAreKnownByTheirIDs(t *testing.T) {
 		t.Errorf("got %s in %d tasks, with %d duplicates", brief(r), *r.Summary.Tasks, r.Summary.Duplicates)
 	}
 }
+
+func TestAnExcusedStallIsNoAllClear(t *testing.T) {
+	for want, excused := range map[string]event.Excused{
+		"but 1 turn took 300 ms while short of CPU and could not be judged.": {CPUWait: 270 * ms},
+		"but 1 turn took 300 ms, for which no script is blamed.":             {GC: 270 * ms},
+	} {
+		r := analyzed(t, analyze.Options{}, one(300*ms, with(scanning, func(e *event.Event) { e.Excused = excused })))
+		if len(r.Findings) > 0 || r.Clear() || !strings.HasSuffix(r.Verdict(), want) {
+			t.Errorf("got %q, want it to end with %q", r.Verdict(), want)
+		}
+	}
+	if r := analyzed(t, analyze.Options{}, healthyRun(3).done()); !r.Clear() {
+		t.Errorf("a healthy run is not clear: %s", r.Verdict())
+	}
+}

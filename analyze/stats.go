@@ -2,6 +2,7 @@ package analyze
 
 import (
 	"cmp"
+	"hash/maphash"
 	"maps"
 	"slices"
 	"time"
@@ -63,6 +64,10 @@ func (s *stats) addTask(l *loop, e *event.Event, threshold time.Duration, pass *
 	} else if length >= threshold && e.Own() < threshold {
 		s.excused.Turns++
 		s.excused.Longest = max(s.excused.Longest, length)
+		if e.Own()+e.Excused.CPUWait >= threshold {
+			s.excused.Unjudged++
+			s.excused.LongestUnjudged = max(s.excused.LongestUnjudged, length)
+		}
 	}
 }
 
@@ -139,7 +144,9 @@ const (
 type functions struct {
 	byPlace map[event.Place]*report.Cost
 	// recent spares most tasks the hashing of three strings.
-	recent     [256]*report.Cost
+	recent [256]*report.Cost
+	// named does the same for frames, which are many and have only a name.
+	named      [1 << 12]*report.Cost
 	overflowed bool
 }
 
@@ -179,9 +186,15 @@ func addCost(c *report.Cost, source event.Source, tasks int64, total, worst time
 	}
 }
 
+var nameSeed = maphash.MakeSeed()
+
 func (f *functions) see(at *event.Place) {
-	if at.Function != "" && at.Runtime != event.Builtin {
-		f.entry(&event.Place{Function: at.Function, File: at.File, Runtime: at.Runtime})
+	if at.Function == "" || at.Runtime == event.Builtin {
+		return
+	}
+	slot := &f.named[maphash.String(nameSeed, at.Function)%uint64(len(f.named))]
+	if c := *slot; c == nil || c.Function != at.Function || c.File != at.File || c.Runtime != at.Runtime {
+		*slot = f.entry(&event.Place{Function: at.Function, File: at.File, Runtime: at.Runtime})
 	}
 }
 

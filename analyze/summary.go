@@ -3,6 +3,7 @@ package analyze
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -79,6 +80,20 @@ func loopNames(loops []*loop) (names []string) {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+func digests(loops []*loop) map[string]string {
+	all := map[string]string{}
+	for _, l := range loops {
+		for file := range l.sources {
+			if digest, seen := all[file.name]; seen && digest != file.digest {
+				file.digest = ""
+			}
+			all[file.name] = file.digest
+		}
+	}
+	maps.DeleteFunc(all, func(_, digest string) bool { return digest == "" })
+	return all
 }
 
 func (l *loop) stopReason() event.Reason {

@@ -12,9 +12,9 @@ import (
 
 // coverage tells what the second run exercised.
 type coverage struct {
-	after    *report.Report
-	byLoop   bool
-	was, now functions
+	before, after *report.Report
+	byLoop        bool
+	was, now      functions
 }
 
 // functions indexes what ran in one run.
@@ -36,7 +36,7 @@ const anyFile = "\x00"
 
 func newCoverage(before, after *report.Report, byLoop bool) *coverage {
 	was := index(before.Ran, nil)
-	return &coverage{after: after, byLoop: byLoop, was: was, now: index(after.Ran, was.files)}
+	return &coverage{before: before, after: after, byLoop: byLoop, was: was, now: index(after.Ran, was.files)}
 }
 
 func index(ran []report.Function, known map[string]bool) functions {
@@ -74,19 +74,47 @@ func (c *coverage) ran(at event.Place) bool {
 	return ran
 }
 
+// unedited reports whether both runs are known to have had the same text of a file.
+func (c *coverage) unedited(file string) bool {
+	digest := c.before.Digests[file]
+	return digest != "" && digest == c.after.Digests[file]
+}
+
+// unjudged reports whether the finding's callback may have had a turn in the
+// second run that was nearly as long, and that a wait for the CPU excused.
+func (c *coverage) unjudged(f *report.Finding) bool {
+	s := &c.after.Summary
+	least := max(s.Threshold, f.Worst/2)
+	return s.Excused.LongestUnjudged >= least && slices.ContainsFunc(s.Callbacks, func(cost report.Cost) bool {
+		return cost.Function == f.Callback.Function && cost.Worst >= least
+	})
+}
+
+// blindTo says why a report could not have held a finding, or returns "".
+func blindTo(r *report.Report, f *report.Finding) string {
+	for _, n := range r.NotChecked {
+		if n.Check == f.Check && !n.Partly {
+			return cmp.Or(n.Reason, "it was not checked")
+		}
+	}
+	timed := f.Check == report.LongTask || f.Check == report.Starvation || f.Check == report.TaskBacklog
+	if timed && f.Worst > 0 && f.Worst < r.Summary.Threshold && !f.Unfinished {
+		return "its threshold is " + report.Duration(r.Summary.Threshold)
+	}
+	return ""
+}
+
 // explain says whether a finding that is gone was fixed.
 func (c *coverage) explain(f *report.Finding) (Status, string) {
 	s := &c.after.Summary
-	for _, n := range c.after.NotChecked {
-		if n.Check == f.Check && !n.Partly {
-			return NotExercised, "The second input cannot show it: " + n.Reason + "."
-		}
+	if why := blindTo(c.after, f); why != "" {
+		return NotExercised, "The second run could not show it: " + why + "."
 	}
 	if c.byLoop && f.Loop != "" && !slices.Contains(c.after.LoopNames, f.Loop) {
 		return NotExercised, "Its loop did not run in the second recording."
 	}
-	if timed := f.Check == report.LongTask || f.Check == report.Starvation || f.Check == report.TaskBacklog; timed && f.Worst > 0 && f.Worst < s.Threshold && !f.Unfinished {
-		return NotExercised, "It lies below the second report's threshold."
+	if (f.Check == report.LongTask || f.Check == report.Starvation) && c.unjudged(f) {
+		return NotExercised, "Its callback still had a long turn, on a machine too short of CPU to judge it. Record again on a quieter one."
 	}
 	// A host's own entry point, such as an HTTP parser, serves every route.
 	callback := f.Callback
@@ -97,6 +125,8 @@ func (c *coverage) explain(f *report.Finding) (Status, string) {
 		return Fixed, "The program now ends by itself."
 	case c.ran(f.Culprit):
 		return Fixed, f.Culprit.Function + " ran without it."
+	case f.Culprit.Function != "" && c.unedited(f.Culprit.File) && (!ownCallback || c.unedited(callback.File)):
+		return NotExercised, fmt.Sprintf("%s was not seen to run in the second recording, and %s has not changed.", f.Culprit.Function, f.Culprit.File)
 	case ownCallback && !topLevel && c.ran(callback):
 		return Fixed, fmt.Sprintf("Its callback %s ran without it.", callback.Function)
 	case f.Culprit.IsZero() && callback.IsZero():
@@ -112,5 +142,8 @@ func (c *coverage) explain(f *report.Finding) (Status, string) {
 		}
 	}
 	name := cmp.Or(f.Culprit.Function, "Its code")
+	if topLevel && c.now.anonymous[anonymousKey{c.fileNow(callback.File), true}] > 0 {
+		return NotExercised, fmt.Sprintf("The top level ran without it, but %s was not seen. If it is still called, it is now too quick to be sampled, and so is fixed.", name)
+	}
 	return NotExercised, name + " was not seen to run in the second recording. It may have been skipped or removed, or have become too quick to be sampled."
 }

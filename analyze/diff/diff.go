@@ -64,7 +64,7 @@ func Compare(before, after *report.Report) *Result {
 		c.Check = c.Finding().Check
 		switch {
 		case c.Before == nil:
-			c.Status = New
+			c.Status, c.Reason = New, unseen(before, c.After)
 		case c.After == nil:
 			c.Status, c.Reason = ran.explain(c.Before)
 		default:
@@ -85,6 +85,14 @@ func Compare(before, after *report.Report) *Result {
 		r.Notes = append(r.Notes, "The second recording is incomplete, so a finding that seems fixed may not be.")
 	}
 	return r
+}
+
+// unseen says why the first run could not have shown a finding, if that is so.
+func unseen(before *report.Report, f *report.Finding) string {
+	if why := blindTo(before, f); why != "" {
+		return f.Message + " It may not be new, as the first run could not show it: " + why + "."
+	}
+	return ""
 }
 
 // Fails reports whether a finding of this severity or worse is new, or clearly worse.
@@ -117,9 +125,9 @@ func worse(a, b *report.Finding, runA, runB time.Duration) string {
 	switch {
 	case a.Severity == report.Warning && b.Severity == report.Error:
 		return "It was a warning, and is now an error."
-	case b.Unfinished && !a.Unfinished:
+	case b.Unfinished && !a.Unfinished && b.Worst >= a.Worst: // If cut off sooner, it may yet have ended.
 		return "Its turn now never ends."
-	case a.Unfinished:
+	case a.Unfinished || b.Unfinished:
 		return "" // Its length is only that of the recording.
 	}
 	// A busy machine stretches the whole length, and a quiet one the own time of

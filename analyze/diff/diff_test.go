@@ -59,6 +59,15 @@ func TestCompare(t *testing.T) {
 			r.Findings[i].Culprit.File = "fixed.js"
 		}
 	}
+	crowded := func(longest time.Duration) func(*report.Report) {
+		return func(r *report.Report) {
+			r.Summary.Excused = report.Excused{Unjudged: 1, LongestUnjudged: longest}
+			r.Summary.Callbacks = []report.Cost{{Place: scan.Callback, Worst: longest}}
+		}
+	}
+	version := func(digest string) func(*report.Report) {
+		return func(r *report.Report) { r.Digests = map[string]string{"app.js": digest} }
+	}
 	tenant := func(name string, loops ...string) *report.Report {
 		return edited(run(s, "handle scan", long("scan", 2, 1, 200*ms, func(f *report.Finding) { f.Loop = name })), func(r *report.Report) { r.LoopNames = loops })
 	}
@@ -83,6 +92,11 @@ func TestCompare(t *testing.T) {
 		{"same rate for longer", run(s, "", long("scan", 2, 3, 60*ms)), run(10*s, "", long("scan", 2, 31, 60*ms)), "unchanged"},
 		{"once in a shorter run", run(20*s, "", scan), before, "unchanged"},
 		{"now endless", before, run(s, "", long("scan", 2, 1, 200*ms, func(f *report.Finding) { f.Unfinished = true })), "worse"},
+		{"cut off sooner than it ended", before, run(s, "", long("scan", 2, 1, 100*ms, func(f *report.Finding) { f.Unfinished = true })), "unchanged"},
+		{"excused by a busy machine", before, edited(run(s, "handle scan"), crowded(190*ms)), "not_exercised"},
+		{"fixed on a busy machine", before, edited(run(s, "handle scan"), crowded(60*ms)), "fixed"},
+		{"same code took another path", edited(run(s, "handle scan", scan), version("1")), edited(run(s, "handle"), version("1")), "not_exercised"},
+		{"edited code is too quick", edited(run(s, "handle scan", scan), version("1")), edited(run(s, "handle"), version("2")), "fixed"},
 		{"now an error", run(s, "", long("scan", 2, 1, 200*ms, func(f *report.Finding) { f.Severity = report.Warning })), before, "worse"},
 		{
 			"anonymous functions that swapped lines",
@@ -110,6 +124,21 @@ func TestCompare(t *testing.T) {
 		if fails := strings.HasPrefix(c.want, "new") || c.want == "worse"; r.Fails(report.Error) != fails {
 			t.Errorf("%s: Fails is %v", c.name, !fails)
 		}
+	}
+}
+
+func TestVerdictOwnsUpToDoubt(t *testing.T) {
+	for want, edit := range map[string]func(*report.Report){
+		"second recording is incomplete": func(r *report.Report) { r.Summary.Complete = false },
+		"could not be judged":            func(r *report.Report) { r.Summary.Excused.Unjudged = 1 },
+	} {
+		if got := diff.Compare(run(time.Second, ""), edited(run(time.Second, ""), edit)).Verdict(); !strings.Contains(got, want) {
+			t.Errorf("%q does not say %q", got, want)
+		}
+	}
+	lenient := edited(run(time.Second, ""), func(r *report.Report) { r.Summary.Threshold = time.Second })
+	if c := diff.Compare(lenient, run(time.Second, "", long("scan", 2, 1, 200*ms))).Findings[0]; !strings.Contains(c.Reason, "may not be new") {
+		t.Errorf("a finding below the first threshold is %s: %q", c.Status, c.Reason)
 	}
 }
 

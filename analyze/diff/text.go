@@ -25,6 +25,16 @@ func (r *Result) WriteJSON(w io.Writer) error { return report.EncodeJSON(w, r) }
 
 // Verdict is the comparison in one sentence.
 func (r *Result) Verdict() string {
+	switch doubt := r.After.Excused.Doubt(); {
+	case !r.After.Complete:
+		return r.tally() + "; the second recording is incomplete."
+	case doubt != "":
+		return r.tally() + "; in the second recording, " + doubt + "."
+	}
+	return r.tally() + "."
+}
+
+func (r *Result) tally() string {
 	counts := map[Status]int64{}
 	for i := range r.Findings {
 		counts[r.Findings[i].Status]++
@@ -37,11 +47,11 @@ func (r *Result) Verdict() string {
 	}
 	switch {
 	case len(r.Findings) == 0:
-		return "No change: neither run has a finding."
+		return "No change: neither run has a finding"
 	case counts[Unchanged] == int64(len(r.Findings)):
-		return "No change: both runs have the same " + report.Count(len(r.Findings), "finding") + "."
+		return "No change: both runs have the same " + report.Count(len(r.Findings), "finding")
 	}
-	return "Findings: " + strings.Join(parts, ", ") + "."
+	return "Findings: " + strings.Join(parts, ", ")
 }
 
 // WriteText writes the comparison for a terminal of 80 columns.

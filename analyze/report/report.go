@@ -28,6 +28,10 @@ type Report struct {
 	Ran []Function `json:"ran,omitempty"`
 	// LoopNames lists the names of the loops that ran, for the same reason.
 	LoopNames []string `json:"loop_names,omitempty"`
+	// Digests maps files that ran to their [event.Digest], so that a comparison
+	// can tell that one was not edited. A file that ran in several versions is
+	// left out.
+	Digests map[string]string `json:"digests,omitempty"`
 }
 
 // NotChecked is a check that the input cannot support.
@@ -148,6 +152,11 @@ type Excused struct {
 	// time, and Longest is the longest of them.
 	Turns   int64         `json:"turns,omitempty"`
 	Longest time.Duration `json:"longest_ns,omitempty"`
+	// Unjudged counts those of them that only the wait for a CPU excuses, and
+	// LongestUnjudged is their longest. Code that spins until a deadline looks
+	// the same, so they are not known to be healthy.
+	Unjudged        int64         `json:"unjudged_turns,omitempty"`
+	LongestUnjudged time.Duration `json:"longest_unjudged_ns,omitempty"`
 }
 
 // Profile summarizes a pprof profile.

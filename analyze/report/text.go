@@ -33,7 +33,7 @@ type TextOptions struct {
 func (r *Report) WriteText(w io.Writer, opts TextOptions) error {
 	t := text{console.New(w, opts.Color), r}
 	style := console.Bold
-	if len(r.Findings) == 0 && r.Summary.Complete {
+	if r.Clear() {
 		style = console.Green
 	}
 	t.Text("", "", style, r.Verdict())

@@ -103,14 +103,37 @@ func (r *Report) Verdict() string {
 	if n := r.Summary.Ignored; n > 0 {
 		verdict += fmt.Sprintf(" (%s ignored)", Count(n, "finding"))
 	}
+	if doubt := r.doubt(); doubt != "" && len(r.Findings) == 0 {
+		verdict += ", but " + doubt
+	}
+	return verdict + when(!r.Summary.Complete, "; the recording is incomplete") + "."
+}
+
+// Clear reports whether the input shows that nothing is wrong, which takes more
+// than an empty list of findings.
+func (r *Report) Clear() bool { return len(r.Findings) == 0 && r.Summary.Complete && r.doubt() == "" }
+
+// doubt says why the loop may have stalled without a finding.
+func (r *Report) doubt() string {
 	blind := slices.ContainsFunc(r.NotChecked, func(n NotChecked) bool {
 		return n.Check == LongTask || n.Check == Starvation && !n.Partly
 	})
-	switch {
-	case !r.Summary.Complete:
-		verdict += "; the recording is incomplete"
-	case blind && len(r.Findings) == 0:
-		verdict += ", but this input cannot show every stall"
+	switch x := r.Summary.Excused; {
+	case x.Unjudged > 0:
+		return x.Doubt()
+	case blind:
+		return "this input cannot show every stall"
+	case x.Turns > 0:
+		return longTurns(x.Turns, x.Longest) + ", for which no script is blamed"
 	}
-	return verdict + "."
+	return ""
+}
+
+// Doubt is a clause about the turns that could not be judged, or "" if there are none.
+func (x Excused) Doubt() string {
+	return when(x.Unjudged > 0, "%s while short of CPU and could not be judged", longTurns(x.Unjudged, x.LongestUnjudged))
+}
+
+func longTurns(n int64, longest time.Duration) string {
+	return Count(n, "turn") + " took " + when(n > 1, "up to ") + Duration(longest)
 }
