@@ -111,8 +111,8 @@ func (a *assembler) excuse(e *event.Event, now int64) {
 	c := &t.climate
 	c.extend(a.enc.rec, t.began, now)
 	a.takeSide()
-	share := float64(c.crowded) / float64(now-t.began)
-	crowded := share >= 0.25 || c.thronged
+	length := time.Duration(now - t.began)
+	crowded := c.crowded >= length/4 || c.thronged
 	var seen block
 	if t.block.turn == t.began {
 		seen = t.block
@@ -133,7 +133,7 @@ func (a *assembler) excuse(e *event.Event, now int64) {
 		ran = used
 	}
 	if crowded && !blocked {
-		ran = time.Duration(float64(ran) * (1 - share))
+		ran = time.Duration(float64(ran) * (1 - float64(c.queued)/float64(length)))
 		e.Rivals = c.rivals
 	}
 	e.Excused.CPUWait = own - ran

@@ -117,3 +117,27 @@ func TestBlockedTurnsStayGuiltyBehindASlowExporter(t *testing.T) {
 		equal(t, "wait for a CPU", task.Excused.CPUWait, 0)
 	}
 }
+
+func TestGoroutinesThatOnlyWakeForAMomentExcuseNothing(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	var stop atomic.Bool
+	var pollers sync.WaitGroup
+	for range 3 {
+		pollers.Go(func() {
+			for !stop.Load() {
+				time.Sleep(ms)
+			}
+		})
+	}
+	task := record(t, func(l *instrument.Loop) {
+		l.Begin(&instrument.Task{}) // Unlike Run, it leaves out what other processes take.
+		for start := time.Now(); time.Since(start) < 500*ms; {
+		}
+		l.End()
+		stop.Store(true)
+	}).of(event.Task)[0]
+	pollers.Wait()
+	if task.Excused.CPUWait > task.Duration()/4 {
+		t.Errorf("of %v spent computing, %v is excused", task.Duration(), task.Excused.CPUWait)
+	}
+}

@@ -14,6 +14,10 @@ const (
 	// cpuClockSlack is how far the process's CPU clock may lag.
 	cpuClockSlack = 4 * time.Millisecond
 	maxSpells     = 1024
+	// passers is how many goroutines of the recorder and a probe may wake for a
+	// moment. On a single CPU they all do so as the running one is preempted,
+	// which is just when the line is counted.
+	passers = 4
 )
 
 // weather is the recent history of the whole process: when it stood still, how
@@ -92,7 +96,9 @@ type climate struct {
 	paused time.Duration
 	// crowded is the time that a goroutine spent in line, if all got a fair share.
 	crowded time.Duration
-	rivals  int64
+	// queued is the part of crowded that passers cannot explain.
+	queued time.Duration
+	rivals int64
 	// thronged is set if more were ever in line than the collector and the
 	// recorder can account for.
 	thronged bool
@@ -124,7 +130,12 @@ func (c *climate) extend(r *Recorder, began, now int64) {
 		}
 		c.paused += max(overlap-(s.length()-s.paused), 0)
 		if s.wanted > s.cpus {
+			lasting := s.wanted
+			if s.cpus == 1 {
+				lasting = max(s.wanted-passers, 1)
+			}
 			c.crowded += overlap * time.Duration(s.wanted-s.cpus) / time.Duration(s.wanted)
+			c.queued += overlap * time.Duration(lasting-s.cpus) / time.Duration(lasting)
 			c.rivals = max(c.rivals, s.wanted-1)
 			c.thronged = c.thronged || s.wanted > 2*s.cpus+2
 		}
