@@ -3,6 +3,7 @@ package js
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"time"
 
 	"github.com/looptrace/looptrace/instrument/event"
@@ -12,13 +13,19 @@ import (
 // DefineAsync adds a global function that returns a promise. f runs on a
 // goroutine of its own, keeps the loop alive, and completes as a task. Its
 // argument is the script's first, and it and the result travel as JSON. An
-// error rejects the promise. The context is [loop.Loop.Context], and ends when
-// the loop does.
+// error rejects the promise, and so does an argument that does not fit Arg. A
+// panic is the host's bug: it goes to [Options.OnError], or else into the error
+// of [Host.Run], and the promise is rejected so that the script can go on. The
+// context is [loop.Loop.Context], and ends when the loop does.
 func DefineAsync[V, Arg, Result any](h *Host[V], name string, f func(context.Context, Arg) (Result, error)) error {
 	place := &event.Place{Function: name, Runtime: event.Go}
 	return h.Define(name, func(_ V, args []V) (V, error) {
 		var arg Arg
-		if err := h.decode(h.arg(args, 0), &arg); err != nil {
+		err := h.decode(h.arg(args, 0), &arg)
+		if thrown, ok := errors.AsType[*Exception[V]](err); ok {
+			promise, _, reject := h.e.NewPromise()
+			return promise, h.e.Invoke(reject, h.e.Undefined(), thrown.Value)
+		} else if err != nil {
 			return h.done(err)
 		}
 		return startJSON(h, &loop.Task{Callback: place}, func(ctx context.Context) (Result, error) { return f(ctx, arg) }), nil
