@@ -10,11 +10,7 @@ import (
 
 	"github.com/looptrace/looptrace/exporters/otlp"
 	"github.com/looptrace/looptrace/exporters/otlpfile"
-	"github.com/looptrace/looptrace/instrument/event"
 )
-
-// stopStatus is the exit status of a program that was stopped from outside.
-var stopStatus = map[event.Reason]int{event.ReasonTimeout: 124, event.ReasonInterrupt: 130, event.ReasonTerminate: 143}
 
 type recordCommand struct {
 	output, profile, otlp string

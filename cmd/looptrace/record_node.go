@@ -52,7 +52,7 @@ func (c *recordCommand) recordCommand(cmd *cobra.Command, command []string) erro
 	if err == nil && result.Processes == 0 {
 		err = errors.Join(errNoNode, r.discard())
 	}
-	return r.finish(cmp.Or(stopStatus[result.Stopped], result.Status), result.Stopped, err)
+	return r.finish(cmp.Or(result.Stopped.ExitStatus(), result.Status), result.Stopped, err)
 }
 
 var errNoNode = errors.New(`the command started no Node process (npm, yarn and pnpm themselves do not count).

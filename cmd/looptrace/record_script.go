@@ -132,6 +132,8 @@ func (c *recordCommand) scriptContext(ctx context.Context) (context.Context, con
 			stop(loop.Stopped(event.ReasonTimeout))
 		case <-ctx.Done():
 		}
+		// If an output takes nothing, the trace cannot be closed. A later signal then ends the process.
+		time.AfterFunc(stopGrace, func() { signal.Stop(signals) })
 	}()
 	return ctx, stop
 }
@@ -166,7 +168,7 @@ func (run runner) orAbandon(ctx context.Context, script js.Script, opts js.Optio
 		return result, err
 	case <-abandon:
 		stopped, _ := errors.AsType[loop.Stopped](context.Cause(ctx))
-		return js.Result{Reason: event.Reason(stopped), Status: stopStatus[event.Reason(stopped)]}, nil
+		return js.Result{Reason: event.Reason(stopped), Status: event.Reason(stopped).ExitStatus()}, nil
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -105,5 +106,29 @@ func TestFullDisk(t *testing.T) {
 	run := testenv.Run(t, testenv.Script(t, "setTimeout(() => console.log('done'), 200)"), "record", "app.js", "-o", "/dev/full")
 	if run.Status != 2 || run.Stdout != "done\n" || !strings.Contains(run.Stderr, "/dev/full: no space left") {
 		t.Errorf("%+v", run)
+	}
+}
+
+func TestLaterCtrlCEndsARecordingWhoseOutputIsStuck(t *testing.T) {
+	dir := testenv.Script(t, "let n = 0; (function next() { if (++n === 500) console.log('ready'); setImmediate(next); })()")
+	path := filepath.Join(dir, "pipe")
+	if err := syscall.Mkfifo(path, 0o666); err != nil {
+		t.Skip(err)
+	}
+	unread, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unread.Close()
+	cmd, _ := startRecording(t, dir, "ready", "-o", "pipe")
+	defer time.AfterFunc(20*time.Second, func() { _ = cmd.Process.Kill() }).Stop()
+	go func() {
+		for cmd.Process.Signal(syscall.SIGINT) == nil {
+			time.Sleep(200 * time.Millisecond)
+		}
+	}()
+	_ = cmd.Wait()
+	if got := cmd.ProcessState.String(); got != "signal: interrupt" {
+		t.Errorf("it ended with %s", got)
 	}
 }

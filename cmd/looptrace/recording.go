@@ -114,7 +114,7 @@ func (r *recording) say(format string, args ...any) {
 
 // failed tells the user at once that an output has failed.
 func (r *recording) failed(err error) {
-	r.say("%v; the program goes on, unrecorded", err)
+	r.say("%v; the program goes on without this output", err)
 }
 
 // discard removes a trace that is empty, and puts the earlier one back.

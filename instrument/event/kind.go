@@ -131,3 +131,9 @@ const (
 	ReasonLimit     Reason = "limit"     // a limit of memory or size was reached
 	ReasonDetached  Reason = "detached"  // the recording ended; the loop may go on
 )
+
+// ExitStatus returns the exit status of a program that was stopped for this
+// reason, or 0 if the program chooses its own.
+func (r Reason) ExitStatus() int {
+	return map[Reason]int{ReasonTimeout: 124, ReasonInterrupt: 130, ReasonTerminate: 143, ReasonLimit: 2}[r]
+}

@@ -52,10 +52,6 @@ type Result struct {
 	Uncaught *event.Error
 }
 
-var stoppedStatus = map[event.Reason]int{
-	event.ReasonTimeout: 124, event.ReasonInterrupt: 130, event.ReasonTerminate: 143, event.ReasonLimit: 2,
-}
-
 // Host is an engine on a loop. It runs one script, and belongs to one goroutine.
 type Host[V any] struct {
 	e     Engine[V]
@@ -142,10 +138,7 @@ func (h *Host[V]) Run(ctx context.Context, script Script) (Result, error) {
 		h.env.spin()
 		h.notices.drop(h)
 	})
-	h.result.Reason = reason
-	if status, stopped := stoppedStatus[reason]; stopped {
-		h.result.Status = status
-	}
+	h.result.Reason, h.result.Status = reason, cmp.Or(reason.ExitStatus(), h.result.Status)
 	return h.result, err
 }
 
