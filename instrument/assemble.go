@@ -32,6 +32,9 @@ type turnState struct {
 	began    int64 // 0 between turns
 	task     event.Event
 	findable bool
+	// call is the running callback, and longestCall the longest of the turn so far.
+	call, longestCall call
+	severalCalls      bool
 
 	// Of the drain that is running.
 	progress record
@@ -46,6 +49,22 @@ type turnState struct {
 	climate   climate
 	// block is of the last turn that the watchdog looked at, up to this one.
 	block block
+}
+
+// call is one of a turn's callbacks, with its checkpoint.
+type call struct {
+	callback, scheduledAt *event.Place
+	began, took           int64
+}
+
+// name names the turn after the callback that has run longest by now.
+func (t *turnState) name(now int64) {
+	if t.call.took = now - t.call.began; t.call.took >= t.longestCall.took {
+		t.longestCall = t.call
+	}
+	t.task.Callback, t.task.ScheduledAt = event.Place{}, event.Place{}
+	setPlace(&t.task.Callback, t.longestCall.callback)
+	setPlace(&t.task.ScheduledAt, t.longestCall.scheduledAt)
 }
 
 func (a *assembler) start() *turnState {
@@ -71,6 +90,9 @@ func (a *assembler) take(r *record) {
 		a.begin(r)
 	case detailRecord:
 		t.task.Detail = r.text
+	case callRecord:
+		t.name(r.time)
+		t.call, t.severalCalls = call{r.place, r.scheduledAt, r.time, 0}, true
 	case joinRecord:
 		t.stitcher.Join(r.extra.join)
 	case tallyRecord:
@@ -111,6 +133,7 @@ func (a *assembler) begin(r *record) {
 	t.id++
 	t.began, t.sampledFrom, t.findable = r.time, r.time, r.flags&findableFlag != 0
 	t.nextStall, t.climate.until = firstStall, 0
+	t.call, t.longestCall.took, t.severalCalls = call{r.place, r.scheduledAt, r.time, 0}, 0, false
 	e := &t.task
 	*e = event.Event{}
 	e.Kind, e.Task, e.Start = event.Task, t.id, a.enc.unix+r.time
@@ -208,6 +231,9 @@ func (a *assembler) end(now int64) {
 	t := a.turn
 	e := &t.task
 	e.End = a.enc.unix + now
+	if t.severalCalls {
+		t.name(now)
+	}
 	a.takeQueued(e)
 	a.emitSamples(now)
 	a.excuse(e, now)

@@ -245,6 +245,31 @@ func (l *Loop) End() {
 	}
 }
 
+// Call says that the running turn goes on to another callback, as a rendering
+// step does. The turn is named after the callback that ran longest.
+func (l *Loop) Call(callback, scheduledAt *event.Place) {
+	if l.InTurn() {
+		l.clock, l.callback = l.rec.now(), callback
+		r := l.next(callRecord, l.clock)
+		r.place, r.scheduledAt = callback, scheduledAt
+		l.in.publish()
+	}
+}
+
+// Entry returns the function of the running job or, outside a drain, of the
+// running callback. It is nil if there is none or it is unknown.
+func (l *Loop) Entry() *event.Place {
+	switch {
+	case !l.InTurn():
+		return nil
+	case l.drain.depth == 0:
+		return l.callback
+	case l.drain.jobBegan != 0:
+		return l.drain.job
+	}
+	return nil
+}
+
 // InTurn reports whether a turn has begun and not ended.
 func (l *Loop) InTurn() bool { return l != nil && l.turns > 0 }
 

@@ -13,6 +13,7 @@ type recordKind uint8
 const (
 	beginRecord    recordKind = iota // scheduling turn, delay, due time
 	detailRecord                     //
+	callRecord                       //
 	joinRecord                       //
 	tallyRecord                      // count, time
 	progressRecord                   // as drainRecord, so far

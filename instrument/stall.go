@@ -36,6 +36,7 @@ func (a *assembler) tick(now int64) {
 
 func (a *assembler) stall(now int64) {
 	t, l := a.turn, a.loop
+	t.name(now)
 	e := t.task
 	e.Kind, e.End, e.Errors = event.Stall, a.enc.unix+now, slices.Clone(e.Errors)
 	if drain := a.runningDrain(now); drain != nil {

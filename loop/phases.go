@@ -77,7 +77,9 @@ func (l *Loop) runFrame() {
 	}
 	l.frameTime = p.now - p.now%int64(l.rules.Frame)
 	l.record(t, func() {
-		for ; t != nil; t = l.take(&l.frames, p) {
+		l.perform(t)
+		for t := l.take(&l.frames, p); t != nil; t = l.take(&l.frames, p) {
+			l.trace.Call(t.Callback, t.ScheduledAt)
 			l.perform(t)
 		}
 	})

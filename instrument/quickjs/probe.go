@@ -150,7 +150,7 @@ func (p *Probe) Compiled(took time.Duration) {
 func (p *Probe) Collected(took time.Duration) {
 	p.loop.Excuse(0, took)
 	if p.loop.SampleDue() {
-		p.loop.Sample(p.sampledStack(&collector, p.drains.job))
+		p.loop.Sample(p.sampledStack(&collector, p.entry()))
 	}
 }
 

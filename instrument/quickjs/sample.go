@@ -38,7 +38,7 @@ func (p *Probe) poll() {
 	if !p.loop.SampleDue() {
 		return
 	}
-	stack := p.sampledStack(nil, p.drains.job)
+	stack := p.sampledStack(nil, p.entry())
 	if spinning {
 		for s := range p.context.Stack() {
 			stack[0] = p.placeInLoop(s)
@@ -82,7 +82,7 @@ func (p *Probe) nativeReturned(fn qjs.Value, start time.Duration, untimed *uint8
 	p.sampler.nudged.Store(false)
 	if p.loop.SampleDue() {
 		*untimed = 0
-		p.loop.Sample(p.sampledStack(p.place(qjs.SiteOf(fn)), p.drains.job))
+		p.loop.Sample(p.sampledStack(p.place(qjs.SiteOf(fn)), p.entry()))
 	}
 }
 
@@ -100,6 +100,14 @@ func (p *Probe) sampleReturned(at *event.Place) {
 	if at != nil && p.loop.SampleDue() {
 		p.loop.Sample(p.sampledStack(nil, at))
 	}
+}
+
+// entry returns the function that the engine is working for, or nil.
+func (p *Probe) entry() *event.Place {
+	if p.drains.running > 0 {
+		return p.drains.job
+	}
+	return p.loop.Entry()
 }
 
 // sampledStack returns the running stack, between leaf and entry. Either may be

@@ -1,8 +1,12 @@
 package js_test
 
 import (
+	"cmp"
+	"slices"
 	"testing"
 
+	"github.com/looptrace/looptrace/instrument"
+	"github.com/looptrace/looptrace/instrument/event"
 	"github.com/looptrace/looptrace/loop/js"
 )
 
@@ -56,5 +60,19 @@ func TestBrowserRules(t *testing.T) {
 			addEventListener('unhandledrejection', e => { log('first'); e.promise.catch(log); e.preventDefault(); });
 			addEventListener('unhandledrejection', () => log('second'));
 			addEventListener('rejectionhandled', log); Promise.reject('x');`},
+	})
+}
+
+func TestRenderingStepIsNamedAfterItsLongestCallback(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, run runner) {
+		tasks := record(t, func(rec *instrument.Recorder) {
+			run.script(t, `requestAnimationFrame(function before() {})
+				requestAnimationFrame(function layout() { for (const end = Date.now() + 300; Date.now() < end;); })
+				requestAnimationFrame(function after() {})`, js.Options{Recorder: rec, Semantics: js.Browser})
+		}).of(event.Task)
+		step := slices.MaxFunc(tasks[1:], func(a, b event.Event) int { return cmp.Compare(a.Duration(), b.Duration()) })
+		if step.Callback.Function != "layout" || step.ScheduledAt.Line != 2 {
+			t.Errorf("the step is %v, scheduled at %v", step.Callback, step.ScheduledAt)
+		}
 	})
 }

@@ -91,3 +91,17 @@ func TestCompileAndCollectorTimeAreExcused(t *testing.T) {
 		t.Errorf("%+v is excused of %v", e.Excused, e.Duration())
 	}
 }
+
+func TestAsyncCallbackKeepsTheTimeOfItsFirstAwait(t *testing.T) {
+	samples := run{source: `async function handler() { await null }
+		for (let i = 0; i < 2e4; i++) setImmediate(handler)`}.do(t).samples()
+	var orphaned time.Duration
+	for _, s := range samples {
+		if s.Stack[len(s.Stack)-1].Function == "Promise" {
+			orphaned += s.Time
+		}
+	}
+	if orphaned > 0 || timeIn(samples, "handler") == 0 {
+		t.Errorf("%v is in no function of the script, and %v in handler", orphaned, timeIn(samples, "handler"))
+	}
+}
