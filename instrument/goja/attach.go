@@ -64,6 +64,8 @@ type EventLoop interface {
 
 // AttachLoop starts to trace a goja_nodejs event loop, running or not, from any
 // goroutine. It takes effect before any callback that is posted or wrapped later.
+// The loop's Run calls its argument ahead of all that was posted, so wrap that
+// one, or the timers that it sets are not seen.
 func AttachLoop(loop EventLoop, rec *instrument.Recorder, opts Options) *Attachment {
 	opts.Loop.Host = cmp.Or(opts.Loop.Host, "goja_nodejs")
 	a := &Attachment{rec: rec, opts: opts}
@@ -72,7 +74,7 @@ func AttachLoop(loop EventLoop, rec *instrument.Recorder, opts Options) *Attachm
 }
 
 var attachCaveats = map[event.Sight]string{
-	event.SeesTasks:           "only scripts' timers, and the callbacks that the host wraps, are seen",
+	event.SeesTasks:           "only the callbacks that the host wraps, and timers that scripts set once attached, are seen",
 	event.SeesExceptions:      "an exception that goja returns to a wrapped Go callback is seen only if the callback reports it",
 	event.SeesRejectionChecks: "the host's own checks cannot be seen; looptrace checks after each turn",
 	event.SeesQueue:           "goja empties its queue by itself whenever a call returns",
@@ -169,12 +171,15 @@ func (a *Attachment) Report(err error) {
 	if err == nil || !a.tracing() {
 		return
 	}
-	a.probe.Unwound()
 	if _, thrown := err.(*goja.Exception); !thrown { //nolint:errorlint // looking beneath one would run its getters
 		if x, ok := errors.AsType[*goja.InterruptedError](err); ok {
+			a.probe.Unwound()
 			a.probe.Interrupted(x)
 			a.loop.Interrupted()
 			return
+		}
+		if _, ok := errors.AsType[*goja.StackOverflowError](err); ok {
+			a.probe.Unwound()
 		}
 	}
 	x := a.probe.DescribeError(err)
@@ -191,9 +196,11 @@ func (a *Attachment) Handled(promise *goja.Promise) {
 	}
 }
 
-// Func returns f as a function for scripts, as [Probe.Func] does. Call it on
-// the runtime's goroutine: after [Attach], or in a wrapped callback.
-func (a *Attachment) Func(name string, f func(goja.FunctionCall) goja.Value) *goja.Object {
+// Func returns f as a function for the scripts of vm, the traced runtime. The
+// time that a slow turn spends in it shows under this name, with the script's
+// stack beneath it. Call it on the runtime's goroutine.
+func (a *Attachment) Func(vm *goja.Runtime, name string, f func(goja.FunctionCall) goja.Value) *goja.Object {
+	a.bind(vm)
 	return a.probe.Func(name, f)
 }
 

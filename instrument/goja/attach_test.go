@@ -100,6 +100,9 @@ func TestOnlyObserves(t *testing.T) {
 		"clear as a job":     `const t = setTimeout(log, 1e6); setImmediate(() => { Promise.resolve(t).then(clearTimeout).then(() => log(2)); Promise.resolve().then(() => log(1)) })`,
 		"jobs after a throw": `setTimeout(() => { Promise.resolve().then(() => log('job')); throw 1 })`,
 		"proxy callback":     `setTimeout(new Proxy(() => log('fired'), { get(_, key) { log('trap', key) } }))`,
+		"error with getters": `class E extends Error { get name() { log('ran') } get message() { log('ran') } }
+			Promise.reject(new E()); setTimeout(() => { log('end'); throw new E() })`,
+		"error over a proxy": `Promise.reject(Object.setPrototypeOf(new Error(), new Proxy({}, new Proxy({}, { get: (_, trap) => log(trap) })))); log('end')`,
 		"odd reason":         `Promise.reject({ toString() { log('ran') }, get name() { log('ran') } }); Promise.reject(Symbol('s')); log('end')`,
 	} {
 		want := newHost(nil, gojatrace.Options{}).run(source).output
@@ -247,5 +250,42 @@ func TestDetachInsideAJob(t *testing.T) {
 	h.run(`setTimeout(() => { setTimeout(log, 1, 'timer'); Promise.resolve().then(detach).then(() => log('job')) })`)
 	if !slices.Equal(h.output, []string{"job", "timer"}) || len(rec.of(t, event.Task)) != 2 || len(rec.of(t, event.Stop)) != 1 {
 		t.Errorf("the script printed %q, in %d traced tasks", h.output, len(rec.of(t, event.Task)))
+	}
+}
+
+func TestErrorWithGettersKeepsItsClass(t *testing.T) {
+	rec := record()
+	newHost(rec.Recorder, gojatrace.Options{}).run(`
+		class Timeout extends Error { get name() { return this.constructor.name } }
+		Promise.reject(new Timeout('no answer'))`)
+	if x := rec.of(t, event.RejectionCheck)[0].Errors; len(x) != 1 || x[0].Type != "Timeout" || x[0].Message != "no answer" {
+		t.Errorf("got %+v", x)
+	}
+}
+
+func TestFuncBeforeAnyWrappedCallback(t *testing.T) {
+	rec := record()
+	h := newHost(rec.Recorder, gojatrace.Options{})
+	h.Run(func(vm *goja.Runtime) {
+		_ = vm.Set("answer", h.Func(vm, "answer", func(goja.FunctionCall) goja.Value { return vm.ToValue(42) }))
+	})
+	if h.run(`log(answer())`); !slices.Equal(h.output, []string{"42"}) || len(rec.of(t, event.Task)) != 1 {
+		t.Errorf("the script printed %q", h.output)
+	}
+}
+
+// A host's emitter calls listeners from a job, and reports what they throw.
+func TestReportInsideAJobHidesNoNestedDrain(t *testing.T) {
+	rec := record()
+	h := newHost(rec.Recorder, gojatrace.Options{})
+	h.setup = func(vm *goja.Runtime) {
+		_ = vm.Set("emit", func(listener goja.Callable) {
+			h.Report(errors.New("a listener failed"))
+			_, _ = listener(nil)
+		})
+	}
+	h.run(`setTimeout(() => { Promise.resolve(() => Promise.resolve().then(log)).then(emit) })`)
+	if found := rec.findings(t, report.ReentrantDrain); len(found) != 1 {
+		t.Errorf("want one nested drain, got %+v", found)
 	}
 }

@@ -1,7 +1,6 @@
 package gojatrace
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"sync/atomic"
@@ -192,41 +191,4 @@ func (p *Probe) Settle() {
 		p.places.peek.forget()
 		p.sampler.finish()
 	}
-}
-
-// Describe returns the type, message and stack of a thrown value. It runs no
-// script code, unless an Error's name or message is a getter.
-func (p *Probe) Describe(v goja.Value) event.Error {
-	o, ok := v.(*goja.Object)
-	switch {
-	case v == nil:
-		return event.Error{Message: "undefined"}
-	case !ok:
-		return event.Error{Message: v.String()}
-	case !isError(v):
-		return event.Error{Message: "[object " + o.ClassName() + "]"}
-	}
-	// Throwing an Error is the one way to get the frames that it holds.
-	thrown := p.vm.Try(func() { panic(o) })
-	return event.Error{Type: property(p.vm, o, "name"), Message: property(p.vm, o, "message"), Stack: p.places.stackOf(thrown.Stack())}
-}
-
-func isError(v goja.Value) bool {
-	o, ok := v.(*goja.Object)
-	return ok && o.ClassName() == "Error"
-}
-
-// DescribeError is like [Probe.Describe] for an error that goja returned.
-func (p *Probe) DescribeError(err error) event.Error {
-	if x, ok := errors.AsType[*goja.Exception](err); ok {
-		info := p.Describe(x.Value())
-		if len(info.Stack) == 0 {
-			info.Stack = p.places.stackOf(x.Stack())
-		}
-		return info
-	}
-	if x, ok := errors.AsType[*goja.StackOverflowError](err); ok {
-		return event.Error{Type: "RangeError", Message: "Maximum call stack size exceeded", Stack: p.places.stackOf(x.Stack())}
-	}
-	return event.Error{Message: err.Error()}
 }

@@ -88,7 +88,7 @@ func TestTimeInGoFunction(t *testing.T) {
 	rec := record()
 	h := newHost(rec.Recorder, named("timed"))
 	h.setup = func(vm *goja.Runtime) {
-		_ = vm.Set("hash", h.Func("hash", func(goja.FunctionCall) goja.Value { hashPassword(); return nil }))
+		_ = vm.Set("hash", h.Func(vm, "hash", func(goja.FunctionCall) goja.Value { hashPassword(); return nil }))
 	}
 	const source = `function login() { hash() } setTimeout(function handle() { login() })`
 	h.run(source)
@@ -99,7 +99,7 @@ func TestTimeInGoFunction(t *testing.T) {
 
 	h = newHost(rec.Recorder, named("calls back"))
 	h.setup = func(vm *goja.Runtime) {
-		_ = vm.Set("call", h.Func("call", func(c goja.FunctionCall) goja.Value {
+		_ = vm.Set("call", h.Func(vm, "call", func(c goja.FunctionCall) goja.Value {
 			f, _ := goja.AssertFunction(c.Argument(0))
 			_, _ = f(nil)
 			return nil
