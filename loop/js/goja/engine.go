@@ -35,10 +35,10 @@ type Engine struct {
 	trace *instrument.Loop
 
 	// goja drains whenever a call from Go returns to an empty stack. So all
-	// calls are made from inside one of these two programs, which call body. The
-	// drain that ends a program runs with the program still on the stack, and so
-	// cannot nest either.
-	enterTask, enterDrain *goja.Program
+	// calls are made from inside one of these two entries, which call body.
+	// enterTask never drains, which most tasks have no need of. enterDrain does
+	// so with its program still on the stack, so that the drain cannot nest.
+	enterTask, enterDrain func() error
 	body, task            func()
 	bound                 struct{ task, jobs func() }
 	running, draining     bool
@@ -82,8 +82,11 @@ func (e *Engine) Start(host js.Callbacks[goja.Value], c js.Config) (*instrument.
 	e.microtasks.init(e)
 
 	name := e.probe.EntryName()
-	e.enterTask = goja.MustCompile(name, enterCall, true)
-	e.enterDrain = goja.MustCompile(name, "\n"+enterCall, true)
+	drain := goja.MustCompile(name, "\n"+enterCall, true)
+	e.enterDrain = func() error {
+		_, err := e.vm.RunProgram(drain)
+		return err
+	}
 	enter := e.vm.ToValue(func(goja.FunctionCall) goja.Value {
 		if body := e.body; body != nil {
 			e.body = nil
@@ -93,14 +96,31 @@ func (e *Engine) Start(host js.Callbacks[goja.Value], c js.Config) (*instrument.
 	}).ToObject(e.vm)
 	e.guardOverflow(enter)
 	_ = e.vm.Set(entryName+"Once", enter)
-	if _, err := e.vm.RunScript(name, fmt.Sprintf("const %[1]s = %[1]sOnce; delete this.%[1]sOnce", entryName)); err != nil && e.err() == nil {
+	entry, err := e.vm.RunScript(name, fmt.Sprintf("const %[1]s = %[1]sOnce; delete this.%[1]sOnce; () => %[1]s()", entryName))
+	if err != nil && e.err() == nil {
 		e.trace.Stop(event.ReasonError)
 		return nil, fmt.Errorf("starting goja: %w", err)
+	}
+	if err == nil {
+		e.enterTask = e.withoutDrain(entry)
 	}
 	if c.MemoryLimit > 0 {
 		e.memory = heap.allow(e, c.MemoryLimit)
 	}
 	return e.trace, nil
+}
+
+// withoutDrain returns a way to call fn that, unlike a goja.Callable, leaves
+// the job queue and the stack's memory as they are.
+func (e *Engine) withoutDrain(fn goja.Value) func() error {
+	direct, _ := fn.Export().(func(goja.FunctionCall) goja.Value)
+	call := func() { direct(goja.FunctionCall{}) }
+	return func() error {
+		if x := e.vm.Try(call); x != nil {
+			return x
+		}
+		return nil
+	}
 }
 
 // Close implements [js.Engine].
@@ -124,6 +144,9 @@ func (e *Engine) Run(task func()) error {
 	e.runs.Add(1)
 	defer e.endRun()
 	e.enter(e.enterTask, e.bound.task)
+	if blind := e.probe.Depth() == 0; blind || e.probe.Queued() > 0 {
+		e.enter(e.enterDrain, nil)
+	}
 	for e.host.Jobs()+e.probe.Queued() > 0 && e.err() == nil {
 		e.enter(e.enterDrain, e.bound.jobs)
 	}
@@ -148,11 +171,11 @@ func (e *Engine) runTask() {
 	}
 }
 
-// enter calls body beneath a program, and then lets goja drain.
-func (e *Engine) enter(program *goja.Program, body func()) {
+// enter calls body, if there is one, beneath an entry.
+func (e *Engine) enter(entry func() error, body func()) {
 	for e.err() == nil {
 		e.body = body
-		err := e.runProgram(program)
+		err := guarded(entry)
 		if err == nil {
 			return
 		}
@@ -167,20 +190,23 @@ func (e *Engine) enter(program *goja.Program, body func()) {
 			e.draining = true
 			e.trace.BeginDrain()
 		}
-		program, body = e.enterDrain, func() { e.host.Uncaught(x) }
+		entry, body = e.enterDrain, func() { e.host.Uncaught(x) }
 	}
 }
 
-// runProgram turns into an error a panic of a function that the embedder gave
-// straight to the runtime.
-func (e *Engine) runProgram(program *goja.Program) (err error) {
+// guarded turns into an error what no script can catch, and a panic of a
+// function that the embedder gave straight to the runtime.
+func guarded(entry func() error) (err error) {
 	defer func() {
-		if v := recover(); v != nil {
+		switch v := recover().(type) {
+		case nil:
+		case *goja.InterruptedError, *goja.StackOverflowError:
+			err = v.(error)
+		default:
 			err = fmt.Errorf("panic: %v", v)
 		}
 	}()
-	_, err = e.vm.RunProgram(program)
-	return err
+	return entry()
 }
 
 // Drain implements [js.Engine].
