@@ -64,7 +64,7 @@ func (t *trace) readEvents(d *jx.Decoder, in *meter) error {
 	})
 	full <- batch
 	close(full)
-	for range free { //nolint:revive // This waits for the goroutine.
+	for range free { // This waits for the goroutine.
 	}
 	t.failed = addErr != nil
 	return cmp.Or(addErr, err)
