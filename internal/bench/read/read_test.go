@@ -21,68 +21,8 @@ import (
 	"github.com/looptrace/looptrace/exporters/otlpfile"
 	"github.com/looptrace/looptrace/instrument/event"
 	"github.com/looptrace/looptrace/internal/bench/side"
-	"github.com/looptrace/looptrace/internal/stitch"
+	"github.com/looptrace/looptrace/internal/bench/workload"
 )
-
-// workload describes a trace of turns of three spans each.
-type workload struct {
-	turns, functions, loops int
-	// slowEvery makes each turn of that number a long task, with a deep stack.
-	slowEvery int
-	// sampled gives each turn a sample, as a loop that is never idle gets.
-	sampled bool
-}
-
-func (w workload) write(tb testing.TB) (path string, spans int) {
-	path = filepath.Join(tb.TempDir(), "trace.json")
-	x, err := otlpfile.Create(path, 1<<40)
-	if err != nil {
-		tb.Fatal(err)
-	}
-	loops := make([]*stitch.Stitcher, w.loops)
-	for i := range loops {
-		info := &event.Loop{ID: fmt.Sprint(i), Name: fmt.Sprint("tenant-", i), Service: "shop", Host: "looptrace", Engine: "quickjs", Sees: ^event.Sight(0)}
-		loops[i] = stitch.New(info, stitch.Options{}, func(e *event.Event) {
-			spans++
-			_ = x.Export(e)
-		})
-	}
-	place := func(n int) event.Place {
-		n %= w.functions
-		return event.Place{Function: fmt.Sprint("handler", n), File: fmt.Sprintf("src/routes%d.js", n/20), Line: n%400 + 1}
-	}
-	now := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC).UnixNano()
-	for i := range w.turns {
-		l, id, length := loops[i%w.loops], int64(i/w.loops+1), int64(20_000+i%977)
-		task := event.Event{
-			Kind: event.Task, Task: id, Source: event.SourceTimer, Callback: place(i * 7), ScheduledAt: place(i * 3), ScheduledBy: id - 1,
-			HasWait: true, Wait: time.Duration(i % 9000), Delay: time.Millisecond, Drains: 1, Jobs: 2, DrainTime: 3000, LongestJob: 1700, LongestAt: place(i),
-		}
-		if w.slowEvery > 0 && i%w.slowEvery == 0 {
-			length = int64(80 * time.Millisecond)
-			for depth := range 20 {
-				task.Stack = append(task.Stack, place(i+depth))
-			}
-		}
-		task.Start, task.End = now, now+length
-		now += length + 10_000
-		if w.sampled {
-			stack := event.Stack{place(i), place(i / 2), place(i / 3), place(i / 5), task.Callback}
-			l.Add(&event.Event{Kind: event.Samples, Task: id, Start: task.Start, End: task.End, Samples: []event.Sample{{Stack: stack, Time: task.Duration()}}})
-		}
-		l.Add(&event.Event{Kind: event.Drain, Task: id, Start: task.End - 3100, End: task.End - 100, Jobs: 2, LongestJob: 1700, LongestAt: place(i)})
-		l.Add(&event.Event{Kind: event.RejectionCheck, Task: id, Start: task.End - 100, End: task.End})
-		l.Add(&task)
-	}
-	for _, l := range loops {
-		l.Add(&event.Event{Kind: event.Stop, Reason: event.ReasonDone, Start: now, End: now})
-		l.Close()
-	}
-	if err := x.Close(); err != nil {
-		tb.Fatal(err)
-	}
-	return path, spans
-}
 
 // decode has pdata decode each line of a file, and calls f with the result.
 func decode(tb testing.TB, path string, f func(ptrace.Traces)) {
@@ -110,19 +50,19 @@ func decode(tb testing.TB, path string, f func(ptrace.Traces)) {
 func BenchmarkAnalyze(b *testing.B) {
 	for _, c := range []struct {
 		name string
-		workload
+		workload.Trace
 	}{
-		{"usual", workload{turns: 100_000, functions: 20, loops: 1, slowEvery: 10_000}},
-		{"sampled", workload{turns: 50_000, functions: 200, loops: 1, sampled: true}},
-		{"many-functions", workload{turns: 100_000, functions: 50_000, loops: 1}},
-		{"many-loops", workload{turns: 100_000, functions: 20, loops: 500}},
-		{"all-findings", workload{turns: 30_000, functions: 1000, loops: 1, slowEvery: 1}},
+		{"usual", workload.Trace{Turns: 100_000, Functions: 20, Loops: 1, SlowEvery: 10_000}},
+		{"sampled", workload.Trace{Turns: 50_000, Functions: 200, Loops: 1, Sampled: true}},
+		{"many-functions", workload.Trace{Turns: 100_000, Functions: 50_000, Loops: 1}},
+		{"many-loops", workload.Trace{Turns: 100_000, Functions: 20, Loops: 500}},
+		{"all-findings", workload.Trace{Turns: 30_000, Functions: 1000, Loops: 1, SlowEvery: 1}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			path, spans := c.write(b)
+			path, spans := c.Write(b)
 			ours := func() {
 				r, err := analyze.Files(b.Context(), analyze.Options{}, path)
-				if err != nil || *r.Summary.Tasks != int64(c.turns) {
+				if err != nil || *r.Summary.Tasks != int64(c.Turns) {
 					b.Fatal(r, err)
 				}
 				if err := r.WriteText(io.Discard, report.TextOptions{}); err != nil {
@@ -160,7 +100,7 @@ func everyField() (events []event.Event) {
 }
 
 func TestPdataAcceptsEveryLine(t *testing.T) {
-	usual, usualSpans := workload{turns: 2000, functions: 50, loops: 3, slowEvery: 100}.write(t)
+	usual, usualSpans := workload.Trace{Turns: 2000, Functions: 50, Loops: 3, SlowEvery: 100}.Write(t)
 	var text bytes.Buffer
 	x, events := otlpfile.New(&text), everyField()
 	for i := range events {
@@ -187,7 +127,7 @@ func TestPdataAcceptsEveryLine(t *testing.T) {
 
 // The Collector's file exporter writes what pdata marshals.
 func TestReportSurvivesTheCollector(t *testing.T) {
-	path, _ := workload{turns: 2000, functions: 50, loops: 3, slowEvery: 100}.write(t)
+	path, _ := workload.Trace{Turns: 2000, Functions: 50, Loops: 3, SlowEvery: 100}.Write(t)
 	reportOf := func(path string) string {
 		r, err := analyze.Files(t.Context(), analyze.Options{}, path)
 		var text bytes.Buffer
