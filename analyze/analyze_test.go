@@ -315,3 +315,30 @@ func TestAnExcusedStallIsNoAllClear(t *testing.T) {
 		t.Errorf("a healthy run is not clear: %s", r.Verdict())
 	}
 }
+
+func TestATurnThatTheHostInterrupted(t *testing.T) {
+	cut := with(scanning, func(e *event.Event) {
+		e.Cut, e.Waiting = true, []event.Waiter{{Callback: at("beat", 9), Late: 190 * ms}}
+	})
+	r := analyzed(t, analyze.Options{}, newRun().turn(200*ms, cut).timer(at("beat", 9), 190*ms).done())
+	says(t, r, "when it was cut short")
+	if v := r.Findings[0].Victims; len(v) != 1 || v[0].NeverRan || v[0].Count != 1 {
+		t.Errorf("the victims are %+v", v)
+	}
+}
+
+func TestStarvationIsNotBlamedOnABystander(t *testing.T) {
+	all := with(drainTurn(100_001, 140*ms, ms/2), func(e *event.Event) {
+		e.LongestAt, e.Top, e.Stack = at("done", 7), []event.Tally{{Place: at("done", 7), Count: 1, Time: ms / 2}}, nil
+	})
+	if got := brief(analyzed(t, analyze.Options{}, one(141*ms, all))); got != "microtask-starvation start" {
+		t.Errorf("got %s", got)
+	}
+	all.Top, all.Stack, all.StackTime = nil, event.Stack{at("reply", 8)}, 3*ms
+	says(t, analyzed(t, analyze.Options{}, one(141*ms, all)), "Samples put only 3 ms in reply")
+}
+
+func TestAScriptThatWaitsForItsOutput(t *testing.T) {
+	printing := with(scanning, func(e *event.Event) { e.GoStack = event.Stack{{Function: "os.(*File).Write", Runtime: event.Go}} })
+	says(t, analyzed(t, analyze.Options{}, one(90*ms, printing)), "Write less from the loop")
+}

@@ -99,7 +99,7 @@ func mergeUnsampled(groups []*group) (merged []*group, movedTo map[key]key) {
 		}
 		if compareGroups(g, into) < 0 {
 			stack := into.event.Stack
-			into.event, into.worst.cost, into.worst.suspected = g.event, g.worst.cost, g.worst.suspected
+			into.event, into.loop, into.worst.cost, into.worst.suspected = g.event, g.loop, g.worst.cost, g.worst.suspected
 			into.event.Stack, into.event.StackTime, into.event.Note = stack, 0, "The stack comes from a shorter turn of the same callback."
 		}
 	}

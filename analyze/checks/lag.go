@@ -113,7 +113,7 @@ var openHandle = &Check{
 	kinds:   []event.Kind{event.Stop},
 	judge: func(p *Pass, l *Loop, e *event.Event) {
 		stopped := e.Reason == event.ReasonTimeout || e.Reason == event.ReasonInterrupt || e.Reason == event.ReasonTerminate
-		if !stopped || l.stuck || slices.ContainsFunc(e.Handles, func(h event.Handle) bool { return !isTimer(h.Source) && h.Source != event.SourceImmediate }) {
+		if !stopped || l.stuck() || slices.ContainsFunc(e.Handles, func(h event.Handle) bool { return !isTimer(h.Source) && h.Source != event.SourceImmediate }) {
 			return
 		}
 		for i, h := range e.Handles {

@@ -56,9 +56,10 @@ func NewPass(threshold time.Duration) *Pass {
 type Loop struct {
 	// id tells it from all other loops. Findings merge only within one scope.
 	id, scope string
-	// stuck is set if the recording ended inside a long turn.
-	stuck       bool
-	handledLate idset.Set
+	// lastTurn is the start of the latest turn, and lastCut that of the latest
+	// long one that did not finish.
+	lastTurn, lastCut int64
+	handledLate       idset.Set
 }
 
 // NewLoop returns the state for the events of one loop.
@@ -69,9 +70,18 @@ func NewLoop(l *event.Loop) *Loop {
 	}
 }
 
+// stuck reports whether the recording ended inside a long turn.
+func (l *Loop) stuck() bool { return l.lastCut != 0 && l.lastCut >= l.lastTurn }
+
+// wentOn reports whether another turn began after the one that began at start.
+func (l *Loop) wentOn(start int64) bool { return l.lastTurn > start }
+
 // Judge runs the checks on one event. A turn that is known only from a stall
 // must come as a cut task, and a loop's stop after all its other events.
 func (p *Pass) Judge(l *Loop, e *event.Event) {
+	if e.Kind == event.Task {
+		l.lastTurn = max(l.lastTurn, e.Start)
+	}
 	if e.Behind.Longest >= p.threshold && e.HasWait && e.Kind == event.Task {
 		p.waited(l, e)
 	}
@@ -125,6 +135,7 @@ type hit struct {
 type group struct {
 	worst hit
 	event event.Event
+	loop  *Loop
 
 	count, frames  int64
 	total, excused time.Duration
@@ -170,10 +181,10 @@ func (p *Pass) record(l *Loop, e *event.Event, h hit) *group {
 	h.suspected = h.suspected || e.Loop.Inferred
 	g := p.groups.Get(h.key)
 	if g == nil {
-		g = &group{worst: h, event: *e}
+		g = &group{worst: h, event: *e, loop: l}
 		p.groups.Put(h.key, g)
 	} else if g.addInstance(e.Loop.Instance); compareHits(&h, e, &g.worst, &g.event) < 0 {
-		g.worst, g.event = h, *e
+		g.worst, g.event, g.loop = h, *e, l
 	}
 	g.count += max(h.count, 1)
 	return g

@@ -71,7 +71,9 @@ func (p *Pass) blame(l *Loop, e *event.Event, h hit, mostly bool) {
 	g.total += h.cost
 	g.excused += h.cost - likelyOwn(e, h.cost)
 	g.addCallback(e.Callback)
-	l.stuck = l.stuck || e.Cut
+	if e.Cut {
+		l.lastCut = max(l.lastCut, e.Start)
+	}
 	if !mostly {
 		return
 	}
@@ -91,9 +93,12 @@ func describeLongTask(p *Pass, g *group, f *report.Finding) {
 	if partly {
 		who = "One turn"
 	}
-	if e.Cut {
+	switch {
+	case e.Cut && g.loop.wentOn(e.Start):
+		f.Message = fmt.Sprintf("%s had held the loop for %s when it was cut short.", who, took)
+	case e.Cut:
 		f.Message = fmt.Sprintf("%s had held the loop for %s and was still running when the recording ended.", who, took)
-	} else {
+	default:
 		f.Message = fmt.Sprintf("%s held the loop for %s.", who, took)
 	}
 	if partly {
@@ -101,6 +106,9 @@ func describeLongTask(p *Pass, g *group, f *report.Finding) {
 	}
 
 	switch {
+	case slices.ContainsFunc(e.GoStack, func(at event.Place) bool { return at.Function == "os.(*File).Write" }) && e.Loop.Engine != "":
+		f.Message += " It was blocked while writing to a file, a pipe or a terminal."
+		f.Advice = "Write less from the loop, or send the output where it is taken faster, such as a local file."
 	case e.GoState != "" || len(e.GoStack) > 0:
 		f.Message += " It was blocked in Go code"
 		if e.GoState != "" {
@@ -178,7 +186,8 @@ func describeStarvation(p *Pass, g *group, f *report.Finding) {
 	jobs, _ := e.Checkpoint()
 	f.Functions, f.Unfinished = e.Top[:min(len(e.Top), maxListed)], e.Cut && e.Draining
 	// Short jobs are seldom caught by a sample, and a stray one would mislead.
-	if stray := e.StackTime > 0 && e.StackTime < likelyOwn(e, v.drain)/10; !stray && (!v.long || len(longStack(e, v)) == 0) {
+	stray := e.StackTime > 0 && e.StackTime < likelyOwn(e, v.drain)/10
+	if !stray && (!v.long || len(longStack(e, v)) == 0) {
 		f.Stack = e.Stack
 	}
 
@@ -195,11 +204,18 @@ func describeStarvation(p *Pass, g *group, f *report.Finding) {
 	}
 	who, took := subject(f.Culprit, "A task"), report.Duration(f.Worst)
 	if f.Unfinished {
-		f.Message = fmt.Sprintf("%s had kept one drain going for %s with %s, and was still adding more when the recording ended. No timer or I/O can run until a drain ends.", who, took, many)
+		end := "the recording ended"
+		if g.loop.wentOn(e.Start) {
+			end = "it was cut short"
+		}
+		f.Message = fmt.Sprintf("%s had kept one drain going for %s with %s, and was still adding more when %s. No timer or I/O can run until a drain ends.", who, took, many, end)
 	} else {
 		f.Message = fmt.Sprintf("%s kept one drain going for %s with %s. No timer or I/O could run until it ended.", who, took, many)
 	}
 	f.Note = turnNote(e, v, f)
+	if stray && f.Culprit != topJob(e) && f.Culprit != e.Callback && runs(e.Stack, f.Culprit) {
+		f.Note = join(f.Note, fmt.Sprintf("Samples put only %s in %s, so other code may have queued the jobs.", report.Duration(e.StackTime), report.Name(f.Culprit)))
+	}
 }
 
 // turnNote says what else a reader must know about a long turn.

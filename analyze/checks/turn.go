@@ -160,8 +160,11 @@ func topJob(e *event.Event) event.Place {
 		slices.SortStableFunc(top, func(a, b event.Tally) int { return cmp.Compare(b.Time, a.Time) })
 	}
 	var heavy event.Stack
+	jobs, length := e.Checkpoint()
 	for _, t := range top {
-		if t.Time >= top[0].Time/10 {
+		// The engine's own jobs, as in Promise.all, have no tally.
+		bystander := t.Count > 0 && t.Count < starvingJobs && t.Count < jobs/100 && t.Time < (length-e.LongestJob)/10
+		if t.Time >= top[0].Time/10 && !bystander {
 			heavy = append(heavy, t.Place)
 		}
 	}
@@ -177,7 +180,11 @@ func starver(e *event.Event) event.Place {
 	}
 	outermostFirst := slices.Clone(e.Stack)
 	slices.Reverse(outermostFirst)
-	return known(append(event.Stack{job}, outermostFirst...).Culprit(), e.LongestAt, e.Callback)
+	sampled := append(event.Stack{job}, outermostFirst...).Culprit()
+	if job.IsZero() && len(e.Top) > 0 { // The longest job is a bystander too.
+		return known(sampled, e.Callback, e.LongestAt)
+	}
+	return known(sampled, e.LongestAt, e.Callback)
 }
 
 // inLongJob reports whether one job took longer than the turn's callback.

@@ -32,6 +32,8 @@ type victimKey struct {
 	turn    ref
 	finding *group
 	place   event.Place
+	// cut is the start of the unfinished turn at whose end it was still waiting.
+	cut int64
 }
 
 type victim struct {
@@ -45,7 +47,7 @@ func compareVictims(a, b *victim) int {
 	if c := cmp.Or(cmp.Compare(b.blocked, a.blocked), cmp.Compare(a.turn.number, b.turn.number), cmp.Compare(b.Late, a.Late)); c != 0 {
 		return c
 	}
-	if c := cmp.Or(a.turn.compare(b.turn), a.place.Compare(b.place), compareBools(a.finding == nil, b.finding == nil)); c != 0 || a.finding == nil {
+	if c := cmp.Or(a.turn.compare(b.turn), a.place.Compare(b.place), cmp.Compare(a.cut, b.cut), compareBools(a.finding == nil, b.finding == nil)); c != 0 || a.finding == nil {
 		return c
 	}
 	return a.finding.worst.compare(b.finding.worst.key)
@@ -73,7 +75,7 @@ func (p *Pass) convict(l *Loop, e *event.Event, g *group) {
 	}
 	for _, w := range e.Waiting {
 		v := report.Victim{Place: w.Callback, Source: w.Source, Late: w.Late, Count: 1, NeverRan: true}
-		p.addVictim(victimKey{turn: ref{loop: l}, finding: g}, v, e.Own())
+		p.addVictim(victimKey{turn: ref{loop: l}, finding: g, cut: e.Start}, v, e.Own())
 	}
 }
 
@@ -105,6 +107,9 @@ func (p *Pass) victimsByFinding(movedTo map[key]key) map[key]map[event.Place]rep
 	p.guilty.Values() // Trims it, so that what is left does not depend on the order of the spans.
 	all := map[key]map[event.Place]report.Victim{}
 	for _, v := range p.victims.Values() {
+		if v.NeverRan && v.turn.loop.wentOn(v.cut) {
+			continue // It did run, and speaks for itself.
+		}
 		var k key
 		if v.finding != nil {
 			k = v.finding.worst.key
