@@ -18,7 +18,7 @@ import (
 	"github.com/google/pprof/profile"
 
 	"github.com/looptrace/looptrace/analyze/checks"
-	"github.com/looptrace/looptrace/analyze/profiles"
+	"github.com/looptrace/looptrace/analyze/internal/profiles"
 	"github.com/looptrace/looptrace/analyze/read"
 	"github.com/looptrace/looptrace/analyze/report"
 	"github.com/looptrace/looptrace/instrument/event"

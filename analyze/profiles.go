@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/looptrace/looptrace/analyze/checks"
-	"github.com/looptrace/looptrace/analyze/profiles"
+	"github.com/looptrace/looptrace/analyze/internal/profiles"
 	"github.com/looptrace/looptrace/analyze/report"
 )
 

@@ -9,7 +9,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/looptrace/looptrace/analyze/read/input"
-	"github.com/looptrace/looptrace/analyze/read/spans"
+	"github.com/looptrace/looptrace/analyze/read/internal/spans"
 	"github.com/looptrace/looptrace/exporters/pprof"
 	"github.com/looptrace/looptrace/instrument/event"
 )

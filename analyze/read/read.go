@@ -13,8 +13,8 @@ import (
 	"strings"
 
 	"github.com/looptrace/looptrace/analyze/read/input"
-	"github.com/looptrace/looptrace/analyze/read/spans"
-	"github.com/looptrace/looptrace/analyze/read/v8"
+	"github.com/looptrace/looptrace/analyze/read/internal/spans"
+	"github.com/looptrace/looptrace/analyze/read/internal/v8"
 	"github.com/looptrace/looptrace/analyze/report"
 	"github.com/looptrace/looptrace/instrument/event"
 )

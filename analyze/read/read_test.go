@@ -226,7 +226,7 @@ func heapProfile() []byte {
 }
 
 func TestV8FilesReachTheirReader(t *testing.T) {
-	paths, _ := filepath.Glob("v8/testdata/*p1_block*")
+	paths, _ := filepath.Glob("internal/v8/testdata/*p1_block*")
 	for _, path := range paths {
 		var s sink
 		if err := read.Files(t.Context(), &s, []string{path}, read.Options{}); err != nil || len(s.events) == 0 || s.events[0].Loop.Engine == "" {

@@ -19,7 +19,7 @@ import (
 	"time"
 
 	"github.com/looptrace/looptrace/analyze/read/input"
-	"github.com/looptrace/looptrace/analyze/read/spans"
+	"github.com/looptrace/looptrace/analyze/read/internal/spans"
 	"github.com/looptrace/looptrace/instrument/event"
 	"github.com/looptrace/looptrace/internal/remote"
 )

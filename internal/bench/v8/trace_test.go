@@ -29,7 +29,7 @@ func check(b *testing.B, err error) {
 
 // bigTrace plays a real recording again and again, until the file has traceSize bytes.
 func bigTrace(b *testing.B) string {
-	packed, err := os.Open(filepath.Join(testenv.Root(), "analyze/read/v8/testdata/chromium_p4_healthy.json.gz"))
+	packed, err := os.Open(filepath.Join(testenv.Root(), "analyze/read/internal/v8/testdata/chromium_p4_healthy.json.gz"))
 	check(b, err)
 	defer packed.Close()
 	text, err := gzip.NewReader(packed)

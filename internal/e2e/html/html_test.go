@@ -70,7 +70,7 @@ func TestMarkupStaysText(t *testing.T) {
 }
 
 func TestNodeServer(t *testing.T) {
-	dir := filepath.Join(testenv.Root(), "analyze", "read", "v8", "testdata")
+	dir := filepath.Join(testenv.Root(), "analyze", "read", "internal", "v8", "testdata")
 	drive(t, pageOf(t, dir, "node20_p5_http.trace.json.gz", "node20_p5_http.cpuprofile.gz"), "onRequest")
 }
 

@@ -140,8 +140,8 @@ func appendInt(d *jx.Decoder, list *[]int32) error {
 func (p *profile) readField(d *jx.Decoder, key string, b *batch, each func()) (known bool, err error) {
 	list := func(element func() error) error {
 		return d.Arr(func(*jx.Decoder) error {
-			if each(); max(len(b.ids), len(b.lines), len(b.deltas)) > MaxKept {
-				return p.r.keep(MaxKept + 1)
+			if each(); max(len(b.ids), len(b.lines), len(b.deltas)) > maxKept {
+				return p.r.keep(maxKept + 1)
 			}
 			return element()
 		})

@@ -18,7 +18,7 @@ import (
 	"github.com/google/pprof/profile"
 
 	"github.com/looptrace/looptrace/analyze/read/input"
-	"github.com/looptrace/looptrace/analyze/read/v8"
+	"github.com/looptrace/looptrace/analyze/read/internal/v8"
 	"github.com/looptrace/looptrace/instrument/event"
 )
 

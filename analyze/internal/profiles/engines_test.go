@@ -14,7 +14,7 @@ import (
 	"github.com/google/pprof/profile"
 	"modernc.org/quickjs"
 
-	"github.com/looptrace/looptrace/analyze/profiles"
+	"github.com/looptrace/looptrace/analyze/internal/profiles"
 	"github.com/looptrace/looptrace/analyze/report"
 	"github.com/looptrace/looptrace/instrument"
 	"github.com/looptrace/looptrace/instrument/event"

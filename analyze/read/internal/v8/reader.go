@@ -18,8 +18,8 @@ import (
 	"github.com/looptrace/looptrace/analyze/read/input"
 )
 
-// MaxKept is how many tasks, jobs and samples one Reader holds.
-const MaxKept = 20_000_000
+// maxKept is how many tasks, jobs and samples one Reader holds.
+const maxKept = 20_000_000
 
 // Reader turns traces and profiles into events.
 type Reader struct {
@@ -116,10 +116,10 @@ func (r *Reader) Close() error {
 	return nil
 }
 
-// keep books n more items against MaxKept.
+// keep books n more items against maxKept.
 func (r *Reader) keep(n int) error {
-	if r.kept += n; r.kept > MaxKept {
-		return pastLimit("more than %d tasks, jobs and samples; record a shorter stretch", MaxKept)
+	if r.kept += n; r.kept > maxKept {
+		return pastLimit("more than %d tasks, jobs and samples; record a shorter stretch", maxKept)
 	}
 	if len(r.places.all) > input.MaxPlaces {
 		return pastLimit("more than %d distinct places in code", input.MaxPlaces)
