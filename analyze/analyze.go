@@ -214,11 +214,14 @@ func (a *Analyzer) emptyError() error {
 	if len(a.loops) > 0 || len(a.otherLoops) == 0 {
 		return fmt.Errorf("%w: the input holds no task", ErrEmpty)
 	}
+	return noSuchLoop(a.opts.Loop, slices.Sorted(maps.Keys(a.otherLoops)))
+}
+
+func noSuchLoop(filter string, names []string) error {
 	const listed = 10
-	names := slices.Sorted(maps.Keys(a.otherLoops))
 	list := fmt.Sprintf("%q", names[:min(len(names), listed)])
 	if len(names) > listed {
 		list += fmt.Sprintf(" and %d more", len(names)-listed)
 	}
-	return fmt.Errorf("%w: no loop matches %q; the input has %s", ErrEmpty, a.opts.Loop, list)
+	return fmt.Errorf("%w: no loop matches %q; the input has %s", ErrEmpty, filter, list)
 }

@@ -123,7 +123,7 @@ func TestFindingsMergeAcrossProcessesButNotTenants(t *testing.T) {
 	}
 	r := analyzed(t, analyze.Options{}, fleet)
 	says(t, r, "Processes 2 of 3", "acme, tier=gold")
-	if analyze.Narrow(r, analyze.Options{Loop: "tier=free"}); brief(r) != "long-task scan @zenith" {
+	if must(t, analyze.Narrow(r, analyze.Options{Loop: "tier=free"})); brief(r) != "long-task scan @zenith" {
 		t.Errorf("narrowed to %q", brief(r))
 	}
 
@@ -341,4 +341,12 @@ func TestStarvationIsNotBlamedOnABystander(t *testing.T) {
 func TestAScriptThatWaitsForItsOutput(t *testing.T) {
 	printing := with(scanning, func(e *event.Event) { e.GoStack = event.Stack{{Function: "os.(*File).Write", Runtime: event.Go}} })
 	says(t, analyzed(t, analyze.Options{}, one(90*ms, printing)), "Write less from the loop")
+}
+
+func TestASavedReportRefusesAnUnknownLoop(t *testing.T) {
+	for loop, want := range map[string]error{"acme": nil, "acne": analyze.ErrEmpty} {
+		if err := analyze.Narrow(&report.Report{LoopNames: []string{"acme"}}, analyze.Options{Loop: loop}); !errors.Is(err, want) {
+			t.Errorf("%s: got %v, want %v", loop, err, want)
+		}
+	}
 }

@@ -62,11 +62,17 @@ func hasPathSuffix(path, suffix string) bool {
 }
 
 // Narrow applies the Loop and Ignore options to the findings of a saved report.
-func Narrow(r *report.Report, opts Options) {
+// The error wraps [ErrEmpty] if the report has no loop of that name.
+func Narrow(r *report.Report, opts Options) error {
 	r.Findings = slices.DeleteFunc(r.Findings, func(f report.Finding) bool {
 		return !selects(opts.Loop, &event.Loop{ID: f.Turn.LoopID, Name: f.Loop, Attributes: f.Attributes})
 	})
+	// A report holds attributes only in its findings, so those cannot be checked.
+	if opts.Loop != "" && len(r.Findings) == 0 && !strings.Contains(opts.Loop, "=") && !slices.Contains(r.LoopNames, opts.Loop) {
+		return noSuchLoop(opts.Loop, r.LoopNames)
+	}
 	ignore(r, opts.Ignore)
+	return nil
 }
 
 // ignore takes the findings that rules pick out of a report, and counts them in

@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -81,5 +82,18 @@ func TestErrorsStayText(t *testing.T) {
 	got := testenv.Run(t, t.TempDir(), "analyze", "pod\x1b[2J.json")
 	if got.Status != statusFailed || !strings.Contains(got.Stderr, `pod\x1b[2J.json`) {
 		t.Errorf("status %d, %q", got.Status, got.Stderr)
+	}
+}
+
+func TestOutputToStandardOutputByNameKeepsTheLog(t *testing.T) {
+	if _, err := os.Stat("/dev/stdout"); err != nil {
+		t.Skip(err)
+	}
+	dir := t.TempDir()
+	testenv.Run(t, dir, "record")
+	cmd := exec.CommandContext(t.Context(), "sh", "-c", `echo earlier >log; "$0" analyze trace.json -o /dev/stdout >>log; cat log`, testenv.Binary(t))
+	cmd.Dir = dir
+	if out, err := cmd.Output(); err != nil || !strings.HasPrefix(string(out), "earlier\n") || !strings.Contains(string(out), "Summary") {
+		t.Errorf("the log holds %q (%v)", out, err)
 	}
 }

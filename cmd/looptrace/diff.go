@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -60,7 +61,9 @@ not run the second time is "not exercised", not "fixed".`,
 func loadRun(cmd *cobra.Command, opts analyze.Options, file string) (*report.Report, error) {
 	r, err := analyzeFiles(cmd, analyze.New(opts), []string{file})
 	if saved, ok := errors.AsType[read.ReportError](err); ok {
-		analyze.Narrow(saved.Report, opts)
+		if err := analyze.Narrow(saved.Report, opts); err != nil {
+			return nil, fmt.Errorf("%s: %w", file, err)
+		}
 		return saved.Report, nil
 	}
 	return r, err

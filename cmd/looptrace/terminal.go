@@ -60,29 +60,3 @@ func (p *progress) clear() {
 		fmt.Fprint(p.w, "\r\x1b[K")
 	}
 }
-
-// refuseOverwrite returns an error if output is one of the inputs, under any name.
-func refuseOverwrite(output string, inputs []string) error {
-	out, err := os.Stat(output)
-	if err != nil || !out.Mode().IsRegular() {
-		return nil // There is nothing to lose.
-	}
-	for _, input := range inputs {
-		in, err := os.Stat(input)
-		if input == "-" {
-			in, err = os.Stdin.Stat()
-		}
-		if err == nil && os.SameFile(in, out) {
-			return fmt.Errorf("%s is an input, and would be overwritten: choose another output", output)
-		}
-	}
-	return nil
-}
-
-// writeOutput calls write on the file at path, or on stdout if path is "" or "-".
-func writeOutput(stdout io.Writer, path string, write func(io.Writer) error) error {
-	if path == "" || path == "-" {
-		return write(stdout)
-	}
-	return replaceFile(path, write)
-}

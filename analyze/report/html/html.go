@@ -64,9 +64,7 @@ func (p page) Mood() string {
 		return "error"
 	case len(p.Findings) > 0:
 		return "warning"
-	case !p.Summary.Complete || slices.ContainsFunc(p.NotChecked, func(n report.NotChecked) bool {
-		return n.Check == report.LongTask || n.Check == report.Starvation
-	}):
+	case !p.Clear():
 		return "unsure"
 	}
 	return "clear"

@@ -11,6 +11,38 @@ import (
 	"path/filepath"
 )
 
+// refuseOverwrite returns an error if output is one of the inputs, under any name.
+func refuseOverwrite(output string, inputs []string) error {
+	out, err := os.Stat(output)
+	if err != nil || !out.Mode().IsRegular() {
+		return nil // There is nothing to lose.
+	}
+	for _, input := range inputs {
+		if in, err := os.Stat(input); input == "-" && names(output, os.Stdin) || err == nil && os.SameFile(in, out) {
+			return fmt.Errorf("%s is an input, and would be overwritten: choose another output", output)
+		}
+	}
+	return nil
+}
+
+// writeOutput calls write on the file at path, or on stdout if path is "" or "-".
+func writeOutput(stdout io.Writer, path string, write func(io.Writer) error) error {
+	if path == "" || path == "-" || names(path, os.Stdout) {
+		return write(stdout)
+	}
+	return replaceFile(path, write)
+}
+
+// names reports whether path leads to an open file, as /dev/stdout does.
+func names(path string, f *os.File) bool {
+	named, err := os.Stat(path)
+	if err != nil {
+		return false
+	}
+	open, err := f.Stat()
+	return err == nil && os.SameFile(named, open)
+}
+
 // replaceFile calls write on a new file, which takes the place of the one at
 // path only if write succeeds.
 func replaceFile(path string, write func(io.Writer) error) error {
