@@ -107,6 +107,9 @@ func (a *assembler) take(r *record) {
 		t.stacks.frame(r.place)
 	case sampleRecord:
 		t.stacks.sample(time.Duration(r.a), r.flags&inDrainFlag != 0)
+		if len(t.stacks.nodes) >= maxStackNodes {
+			a.emitSamples(r.time)
+		}
 	case excuseRecord:
 		x := &t.task.Excused
 		x.Compile, x.GC, x.Overhead = x.Compile+time.Duration(r.a), x.GC+time.Duration(r.b), x.Overhead+time.Duration(r.c)

@@ -310,3 +310,30 @@ func TestNilLoopRunsTheTurn(t *testing.T) {
 	equal(t, "ran", ran, true)
 	equal(t, "error", rec.Close(), nil)
 }
+
+func TestEndlessRecursionIsWrittenInSmallParts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		sites, stack := [2]*event.Place{at("fib", 2), at("fib", 3)}, make([]*event.Place, 40)
+		m := record(t, func(l *instrument.Loop) {
+			l.Begin(&instrument.Task{})
+			for n := range 10000 {
+				for i := range stack {
+					stack[i] = sites[n>>i&1]
+				}
+				time.Sleep(ms)
+				l.Sample(stack)
+			}
+			l.End()
+		})
+		var sampled time.Duration
+		for _, e := range m.of(event.Samples) {
+			if e.Duration() > time.Second {
+				t.Fatalf("%v of stacks, all different, were held at once", e.Duration())
+			}
+			for _, s := range e.Samples {
+				sampled += s.Time
+			}
+		}
+		equal(t, "sampled", sampled, 9990*ms)
+	})
+}

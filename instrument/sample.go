@@ -65,9 +65,6 @@ func (l *Loop) Sample(stack []*event.Place) {
 	l.in.publish()
 }
 
-// Profiling reports whether every turn should be sampled from its start.
-func (l *Loop) Profiling() bool { return l != nil && l.rec.profiling }
-
 // Turn identifies a turn to other goroutines. The zero Turn is none.
 type Turn int64
 
@@ -110,6 +107,9 @@ func (l *Loop) AddSamples(turn Turn, samples []event.Sample, note string) {
 	l.side.samples = append(l.side.samples, sideSamples{turn, samples, note})
 	l.side.pending.Store(true)
 }
+
+// maxStackNodes bounds a stackTree. In a recursion nearly every stack is new.
+const maxStackNodes = 1 << 14
 
 // stackTree sums the samples of a turn by stack.
 type stackTree struct {

@@ -181,3 +181,23 @@ func TestHostThatShufflesAllTimersStillFolds(t *testing.T) {
 		t.Errorf("kept %d spans", len(h.emitted))
 	}
 }
+
+func TestHealthyRunCarriesTheMainFilesDigest(t *testing.T) {
+	h := newHost(event.Loop{}, stitch.Options{Digest: func(file string) string { return "digest of " + file }})
+	h.run(event.Event{Callback: at("")}, ms/100)
+	stop := event.Event{Kind: event.Stop, Start: int64(h.now), End: int64(h.now)}
+	if h.Add(&stop); stop.Sources["app.js"] != "digest of app.js" {
+		t.Errorf("the stop has %v", stop.Sources)
+	}
+}
+
+func TestVeryLongTurnForgetsNoneOfItsSampledTime(t *testing.T) {
+	h := newHost(event.Loop{}, stitch.Options{})
+	for _, function := range append(slices.Repeat([]string{"search"}, 60), slices.Repeat([]string{"print"}, 40)...) {
+		samples := slices.Repeat([]event.Sample{{Stack: event.Stack{at(function), at("main")}, Time: ms}}, 1000)
+		h.Add(&event.Event{Kind: event.Samples, Task: 1, Start: int64(h.now), End: int64(h.now), Samples: samples})
+	}
+	if e := h.run(event.Event{}, 100*time.Second); e.Stack.Culprit() != at("search") || e.StackTime != time.Minute {
+		t.Errorf("%v is blamed for %v", e.Stack.Culprit(), e.StackTime)
+	}
+}

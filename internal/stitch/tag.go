@@ -1,6 +1,7 @@
 package stitch
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -20,7 +21,7 @@ const (
 	// overrunStreak is how many overruns in a row make an interval worth keeping.
 	overrunStreak = 3
 
-	maxSamples = 20000
+	maxSamples = 4000
 	maxSources = 512
 )
 
@@ -46,7 +47,8 @@ func (s *Stitcher) tag(e *event.Event) {
 	default:
 	}
 	e.Faulty = e.Faulty || len(e.Errors) > 0
-	if e.Slow || e.Faulty || e.Kind == event.Task && e.Duration() >= time.Duration(grain) {
+	// The first task names the main file, which tells a diff whether that has changed.
+	if e.Slow || e.Faulty || e.Kind == event.Task && (e.Task == 1 || e.Duration() >= time.Duration(grain)) {
 		s.addSources(e)
 	}
 }
@@ -116,9 +118,34 @@ func (s *Stitcher) addSources(e *event.Event) {
 
 func (t *turn) addSamples(samples []event.Sample) {
 	if len(t.samples) > maxSamples {
-		t.samples = t.samples[len(t.samples)/2:]
+		t.samples = condense(t.samples)
 	}
 	t.samples = append(t.samples, samples...)
+}
+
+// condense sums the samples that differ only between their culprit and their
+// entry point, under the heaviest one's stack. It keeps the heaviest sums.
+func condense(samples []event.Sample) (sums []event.Sample) {
+	type ends struct {
+		culprit, entry event.Place
+		inDrain        bool
+	}
+	heaviestFirst := func(a, b event.Sample) int { return cmp.Compare(b.Time, a.Time) }
+	slices.SortStableFunc(samples, heaviestFirst)
+	index := map[ends]int{}
+	for _, x := range samples {
+		key := ends{culprit: x.Stack.Culprit(), inDrain: x.InDrain}
+		if n := len(x.Stack); n > 0 {
+			key.entry = x.Stack[n-1]
+		}
+		if i, ok := index[key]; ok {
+			sums[i].Time += x.Time
+		} else {
+			index[key], sums = len(sums), append(sums, x)
+		}
+	}
+	slices.SortStableFunc(sums, heaviestFirst)
+	return sums[:min(len(sums), maxSamples/2)]
 }
 
 // pickStack chooses the stack that explains the turn: that of its long job, or
