@@ -31,8 +31,8 @@ type LoopOptions struct {
 	// 100 ms and again at growing intervals. It may interrupt the script.
 	// stall.Own() leaves out the time that the turn only waited for a CPU.
 	OnStall func(stall event.Event)
-	// Waiting returns some of the tasks that are overdue, the latest first. It
-	// is called during a stall, from any goroutine, and must not wait for the turn.
+	// Waiting returns the tasks that are most overdue, worst first. It is
+	// called during a stall, from any goroutine, and must not wait for the turn.
 	Waiting func() []event.Waiter
 	// Watch is for engines that are sampled from outside. The watchdog calls it
 	// about every 10 ms while sampling is due. See [Loop.AddSamples].
@@ -309,15 +309,15 @@ func (l *Loop) Interrupted() {
 	l.in.publish()
 }
 
-// maxWaiters bounds the overdue tasks that one span lists.
-const maxWaiters = 16
+// MaxWaiters bounds the overdue tasks that one span lists.
+const MaxWaiters = 16
 
 func (l *Loop) waiting() []event.Waiter {
 	if l.opts.Waiting == nil {
 		return nil
 	}
 	w := l.opts.Waiting()
-	return w[:min(len(w), maxWaiters)]
+	return w[:min(len(w), MaxWaiters)]
 }
 
 // Report records an uncaught exception, or what became of a rejection, in the

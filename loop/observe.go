@@ -21,7 +21,6 @@ const (
 	loopSight  = event.SeesWaits | event.SeesTimers | event.SeesHandles | event.SeesExceptions | event.SeesRejections
 	plainSight = event.SeesDrains | event.SeesJobs | event.SeesJobTimes | event.SeesNesting | event.SeesRejectionChecks | event.SeesQueue
 
-	maxWaiters = 16
 	maxHandles = 100
 )
 
@@ -58,14 +57,14 @@ func (l *Loop) waiting() []event.Waiter {
 	now := l.now()
 	var late []event.Waiter
 	for _, q := range append([]*queue{&l.posted, &l.immediates, &l.frames}, l.timers.queues...) {
-		for t, n := q.head, 0; t != nil && t.due < now && n < maxWaiters; t, n = t.next, n+1 {
+		for t, n := q.head, 0; t != nil && t.due < now && n < instrument.MaxWaiters; t, n = t.next, n+1 {
 			late = append(late, event.Waiter{
 				Source: t.Source, Callback: deref(t.Callback), ScheduledAt: deref(t.ScheduledAt), Late: time.Duration(now - t.due),
 			})
 		}
 	}
 	slices.SortStableFunc(late, func(a, b event.Waiter) int { return cmp.Compare(b.Late, a.Late) })
-	return late[:min(len(late), maxWaiters)]
+	return late
 }
 
 // handles returns what keeps the loop alive, like with like. It needs l.mu.

@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
@@ -22,6 +21,7 @@ import (
 	"github.com/looptrace/looptrace/exporters/otlpfile"
 	"github.com/looptrace/looptrace/exporters/pprof"
 	"github.com/looptrace/looptrace/instrument/event"
+	"github.com/looptrace/looptrace/internal/console"
 )
 
 // recording is the outputs of one run of `record`, and what it tells the user.
@@ -109,7 +109,7 @@ func (b bestEffort) Close() error {
 }
 
 func (r *recording) say(format string, args ...any) {
-	fmt.Fprintf(r.stderr, "looptrace: "+format+"\n", args...)
+	fmt.Fprintln(r.stderr, "looptrace:", console.CleanLines(fmt.Sprintf(format, args...))) // It may quote a script or a server.
 }
 
 // failed tells the user at once that an output has failed.
@@ -200,7 +200,7 @@ func (w *watcher) Export(e *event.Event) error {
 			w.warned = map[event.Place]bool{}
 		}
 		w.warned[function] = true
-		w.say("the loop has been stuck for %s in %s", report.Duration(e.Duration()), strings.Trim(strconv.QuoteToGraphic(culprit.String()), `"`))
+		w.say("the loop has been stuck for %s in %s", report.Duration(e.Duration()), console.Clean(culprit.String()))
 	}
 	return nil
 }

@@ -19,6 +19,10 @@ const (
 	Go      Runtime = "go"      // a Go function
 )
 
+// LibraryPrefix starts the file names of the scripts that are part of
+// looptrace's own host. Probes give their places the Runtime [Builtin].
+const LibraryPrefix = "looptrace:"
+
 // Place is a position in a function. Line and Column count from 1, and are 0
 // if unknown. Function is empty for top-level code and anonymous functions.
 // File is relative to the recording's working directory if it lies under it.

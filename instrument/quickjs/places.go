@@ -11,9 +11,6 @@ import (
 	"github.com/looptrace/looptrace/internal/sourcemap"
 )
 
-// libraryPrefix starts the file names of the scripts that are part of looptrace's own host.
-const libraryPrefix = "looptrace:"
-
 // maxSites bounds the code that the probe keeps alive in a program that compiles without end.
 const maxSites = 1 << 15
 
@@ -122,7 +119,7 @@ func (p *Probe) intern(s qjs.Site) site {
 
 // original follows a place in a script through its source map.
 func (p *Probe) original(at event.Place) event.Place {
-	if strings.HasPrefix(at.File, libraryPrefix) {
+	if strings.HasPrefix(at.File, event.LibraryPrefix) {
 		at.Runtime = event.Builtin
 		return at
 	}

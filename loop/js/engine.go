@@ -68,7 +68,7 @@ type Engine[V any] interface {
 	// [*Exception] whose Info.Stack[0] has its file, line and column.
 	Evaluate(s Script) (result V, module bool, err error)
 	// Library returns the value of a global script that is part of the host. Its
-	// name starts with [LibraryPrefix]. The time to compile it is excused.
+	// name starts with [event.LibraryPrefix]. The time to compile it is excused.
 	Library(s Script) (V, error)
 
 	// Interrupt stops the script for good, from any goroutine, and at any time,
@@ -83,10 +83,6 @@ type Engine[V any] interface {
 	PlaceOf(fn V) *event.Place
 	Caller() *event.Place
 }
-
-// LibraryPrefix starts the file names of the host's own scripts. Their frames
-// are [event.Builtin].
-const LibraryPrefix = "looptrace:"
 
 // Values makes and reads an engine's values.
 //

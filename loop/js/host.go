@@ -3,6 +3,7 @@ package js
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
@@ -90,10 +91,10 @@ func Run[V any](ctx context.Context, engine Engine[V], script Script, opts Optio
 func New[V any](engine Engine[V], opts Options) (*Host[V], error) {
 	opts.Stdout, opts.Stderr = cmp.Or[io.Writer](opts.Stdout, os.Stdout), cmp.Or[io.Writer](opts.Stderr, os.Stderr)
 	opts.MemoryLimit = max(cmp.Or(opts.MemoryLimit, DefaultMemoryLimit), 0)
-	var err error
-	if opts.Semantics, err = ParseSemantics(string(cmp.Or(opts.Semantics, Node))); err != nil {
-		return nil, err
+	if opts.Semantics = cmp.Or(opts.Semantics, Node); rulesOf[opts.Semantics] == nil {
+		return nil, fmt.Errorf("unknown semantics %q: use %s or %s", opts.Semantics, Node, Browser)
 	}
+	var err error
 	h := &Host[V]{e: engine, roots: engine, opts: opts, rules: rulesOf[opts.Semantics], libraries: map[string]V{}}
 	start := func(described instrument.LoopOptions) (*instrument.Loop, error) {
 		h.trace, err = engine.Start(callbacks[V]{h}, Config{

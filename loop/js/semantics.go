@@ -1,7 +1,6 @@
 package js
 
 import (
-	"fmt"
 	"math"
 	"time"
 
@@ -16,14 +15,6 @@ const (
 	Node    Semantics = "node"
 	Browser Semantics = "browser"
 )
-
-// ParseSemantics returns the Semantics with this name.
-func ParseSemantics(name string) (Semantics, error) {
-	if rulesOf[Semantics(name)] == nil {
-		return "", fmt.Errorf("unknown semantics %q: use %s or %s", name, Node, Browser)
-	}
-	return Semantics(name), nil
-}
 
 // rules holds the points on which the hosts' timers and rejections differ.
 type rules struct {

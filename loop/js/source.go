@@ -14,9 +14,7 @@ import (
 
 // prepare turns a file, as it was saved, into what an engine takes.
 func (h *Host[V]) prepare(s Script) Script {
-	if h.trace != nil {
-		h.trace.AddSource(s.Name, []byte(s.Source))
-	}
+	h.trace.AddSource(s.Name, []byte(s.Source))
 	// The decoders replace what is invalid, and so never fail.
 	s.Source, _, _ = transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), s.Source)
 	if rest, ok := strings.CutPrefix(s.Source, "#!"); ok {
