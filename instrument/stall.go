@@ -117,7 +117,7 @@ func (a *assembler) excuse(e *event.Event, now int64) {
 	var seen block
 	if t.block.turn == t.began {
 		seen = t.block
-	} else if t.block.times > 0 && t.began-t.block.turn < blockMemory {
+	} else if t.block.times > 0 && length < 3*watchEvery && t.began-t.block.turn < blockMemory {
 		seen.missed = true // It ended before the watchdog came, on a loop whose turns do block.
 	}
 	// In a crowd, any lock may be held for a moment by someone who lost the CPU.
