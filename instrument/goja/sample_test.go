@@ -236,7 +236,7 @@ func TestSourceMaps(t *testing.T) {
 
 func TestJobsAreNamed(t *testing.T) {
 	// Each job named slow is the longest of its drain.
-	for source, want := range map[string]string{
+	cases := map[string]string{
 		`p.then(function slow() { sleep() })`:                                                     "slow (main.js:1)",
 		`p.then(function other() {}).finally(` + "\n" + `function slow() { sleep() })`:            "slow (main.js:2)",
 		`Promise.reject().catch(function slow() { sleep() })`:                                     "slow (main.js:1)",
@@ -248,12 +248,17 @@ func TestJobsAreNamed(t *testing.T) {
 		"(async function slow() {\nawait p;\nawait p;\nsleep() })()":                              "slow (main.js:3)",
 		"async function slow() {\nawait p;\nsleep() }\n(async () => { await p; await slow() })()": "slow (main.js:2)",
 		"function start() {\np.then(sleep) }\nstart()":                                            "start (main.js:2)",
-	} {
-		rec := record()
-		h := newHost(rec.Recorder, gojatrace.Options{})
-		h.setup = func(vm *goja.Runtime) { _ = vm.Set("sleep", func() { time.Sleep(150 * time.Millisecond) }) }
-		h.run("const p = Promise.resolve();" + source)
-		if got := rec.longest(t, "").LongestAt.String(); got != want {
+	}
+	rec := record()
+	var running sync.WaitGroup
+	for source := range cases {
+		h := newHost(rec.Recorder, named(source))
+		h.setup = func(vm *goja.Runtime) { _ = vm.Set("sleep", func() { time.Sleep(400 * time.Millisecond) }) }
+		running.Go(func() { h.run("const p = Promise.resolve();" + source) })
+	}
+	running.Wait()
+	for source, want := range cases {
+		if got := rec.longest(t, source).LongestAt.String(); got != want {
 			t.Errorf("%s: the longest job is %s, want %s", source, got, want)
 		}
 	}
