@@ -27,7 +27,7 @@ var uncaughtException = &Check{
 	},
 	describe: func(_ *Pass, g *group, f *report.Finding) {
 		x := &g.event.Errors[g.worst.index]
-		f.Stack = x.Stack
+		f.Stack, f.ErrorType = x.Stack, x.Type
 		f.Message = subject(f.Culprit, "A callback") + " threw, and nothing caught it" + quote(x)
 	},
 }
@@ -50,7 +50,7 @@ var unhandledRejection = &Check{
 	},
 	describe: func(_ *Pass, g *group, f *report.Finding) {
 		x := &g.event.Errors[g.worst.index]
-		f.Stack = x.Stack
+		f.Stack, f.ErrorType = x.Stack, x.Type
 		f.Message = rejected(f.Culprit) + ", and nothing handled it" + quote(x)
 	},
 }

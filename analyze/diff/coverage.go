@@ -13,8 +13,10 @@ import (
 // coverage tells what the second run exercised.
 type coverage struct {
 	before, after *report.Report
-	byLoop        bool
-	was, now      functions
+	// throwing has the callbacks that have a new error in the second run.
+	throwing map[string]bool
+	byLoop   bool
+	was, now functions
 }
 
 // functions indexes what ran in one run.
@@ -34,9 +36,15 @@ type anonymousKey struct {
 // anyFile stands for the files that the first run does not have.
 const anyFile = "\x00"
 
-func newCoverage(before, after *report.Report, byLoop bool) *coverage {
+func newCoverage(before, after *report.Report, changes []Change, byLoop bool) *coverage {
+	throwing := map[string]bool{}
+	for _, c := range changes {
+		if c.Before == nil && isError(c.After) && c.After.Callback.Function != "" {
+			throwing[c.After.Callback.Function] = true
+		}
+	}
 	was := index(before.Ran, nil)
-	return &coverage{before: before, after: after, byLoop: byLoop, was: was, now: index(after.Ran, was.files)}
+	return &coverage{before: before, after: after, throwing: throwing, byLoop: byLoop, was: was, now: index(after.Ran, was.files)}
 }
 
 func index(ran []report.Function, known map[string]bool) functions {
@@ -56,6 +64,10 @@ func index(ran []report.Function, known map[string]bool) functions {
 		}
 	}
 	return x
+}
+
+func isError(f *report.Finding) bool {
+	return f.Check == report.UncaughtException || f.Check == report.UnhandledRejection
 }
 
 func isTopLevel(s event.Source) bool { return s == event.SourceScript || s == event.SourceStartup }
@@ -123,6 +135,13 @@ func (c *coverage) explain(f *report.Finding) (Status, string) {
 	switch {
 	case f.Check == report.OpenHandle && s.StopReason == event.ReasonDone:
 		return Fixed, "The program now ends by itself."
+	case f.Check == report.OpenHandle && s.StopReason != event.ReasonExit &&
+		!slices.ContainsFunc(c.after.Findings, func(g report.Finding) bool { return g.Check == report.OpenHandle }):
+		return NotExercised, "The program still did not end by itself, and more than timers kept it alive."
+	case c.throwing[callback.Function]:
+		return NotExercised, callback.Function + " has a new error, and may no longer get that far."
+	case ownCallback && callback.Function != "" && !topLevel && c.unedited(callback.File) && !c.ran(callback):
+		return NotExercised, fmt.Sprintf("Its callback %s did not run in the second recording.", callback.Function)
 	case c.ran(f.Culprit):
 		return Fixed, f.Culprit.Function + " ran without it."
 	case f.Culprit.Function != "" && c.unedited(f.Culprit.File) && (!ownCallback || c.unedited(callback.File)):
@@ -143,7 +162,7 @@ func (c *coverage) explain(f *report.Finding) (Status, string) {
 	}
 	name := cmp.Or(f.Culprit.Function, "Its code")
 	if topLevel && c.now.anonymous[anonymousKey{c.fileNow(callback.File), true}] > 0 {
-		return NotExercised, fmt.Sprintf("The top level ran without it, but %s was not seen. If it is still called, it is now too quick to be sampled, and so is fixed.", name)
+		return NotExercised, fmt.Sprintf("The top level ran without it, but %s was not seen. If it is still called, this is fixed: a quick function is not sampled.", name)
 	}
 	return NotExercised, name + " was not seen to run in the second recording. It may have been skipped or removed, or have become too quick to be sampled."
 }

@@ -58,7 +58,7 @@ func Compare(before, after *report.Report) *Result {
 	// A program's only loop is often named after its script, which may be a copy.
 	byLoop := len(before.LoopNames) > 1 || len(after.LoopNames) > 1
 	r.Findings = match(before.Findings, after.Findings, byLoop)
-	ran := newCoverage(before, after, byLoop)
+	ran := newCoverage(before, after, r.Findings, byLoop)
 	for i := range r.Findings {
 		c := &r.Findings[i]
 		c.Check = c.Finding().Check

@@ -68,6 +68,13 @@ func TestCompare(t *testing.T) {
 	version := func(digest string) func(*report.Report) {
 		return func(r *report.Report) { r.Digests = map[string]string{"app.js": digest} }
 	}
+	thrown := func(errorType string) report.Finding {
+		return long("scan", 2, 1, 0, func(f *report.Finding) { f.Check, f.ErrorType = report.UncaughtException, errorType })
+	}
+	timer := long("scan", 2, 1, 0, func(f *report.Finding) { f.Check = report.OpenHandle })
+	stopped := func(why event.Reason) *report.Report {
+		return edited(run(s, "scan"), func(r *report.Report) { r.Summary.StopReason = why })
+	}
 	tenant := func(name string, loops ...string) *report.Report {
 		return edited(run(s, "handle scan", long("scan", 2, 1, 200*ms, func(f *report.Finding) { f.Loop = name })), func(r *report.Report) { r.LoopNames = loops })
 	}
@@ -97,6 +104,12 @@ func TestCompare(t *testing.T) {
 		{"fixed on a busy machine", before, edited(run(s, "handle scan"), crowded(60*ms)), "fixed"},
 		{"same code took another path", edited(run(s, "handle scan", scan), version("1")), edited(run(s, "handle"), version("1")), "not_exercised"},
 		{"edited code is too quick", edited(run(s, "handle scan", scan), version("1")), edited(run(s, "handle"), version("2")), "fixed"},
+		{"helper ran for another callback", edited(run(s, "handle scan", scan), version("1")), edited(run(s, "other scan"), version("1")), "not_exercised"},
+		{"now throws first", before, run(s, "handle scan", thrown("TypeError")), "new not_exercised"},
+		{"another error in one function", run(s, "scan", thrown("TypeError")), run(s, "scan", thrown("RangeError")), "new not_exercised"},
+		{"same error", run(s, "scan", thrown("TypeError")), run(s, "scan", thrown("TypeError")), "unchanged"},
+		{"still never ends", run(s, "scan", timer), stopped(event.ReasonTimeout), "not_exercised"},
+		{"now ends", run(s, "scan", timer), stopped(event.ReasonDone), "fixed"},
 		{"now an error", run(s, "", long("scan", 2, 1, 200*ms, func(f *report.Finding) { f.Severity = report.Warning })), before, "worse"},
 		{
 			"anonymous functions that swapped lines",

@@ -31,7 +31,7 @@ func match(before, after []report.Finding, byLoop bool) []Change {
 			if byLoop {
 				alike += fmt.Sprintf("%q %q", f.Loop, f.Attributes)
 			}
-			return string(f.Check) + alike
+			return string(f.Check) + f.ErrorType + "\x00" + alike
 		}
 		waiting := map[string][]*report.Finding{}
 		for _, f := range old {

@@ -84,6 +84,8 @@ type Finding struct {
 	// GoStack is where the loop's goroutine was blocked, and GoState on what.
 	GoStack event.Stack `json:"go_stack,omitempty"`
 	GoState string      `json:"go_state,omitempty"`
+	// ErrorType is the type of an exception, or of the reason for a rejection.
+	ErrorType string `json:"error_type,omitempty"`
 	// Jobs counts the jobs of a starving drain, and Functions ranks them.
 	Jobs      int64         `json:"jobs,omitempty"`
 	Functions []event.Tally `json:"functions,omitempty"`
