@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/dop251/goja"
+	"github.com/dop251/goja_nodejs/require"
 	"github.com/google/pprof/profile"
 
 	"github.com/looptrace/looptrace/instrument"
@@ -220,17 +221,36 @@ func TestSourceMaps(t *testing.T) {
 	}
 	// Longer, and in ASCII of the same length, as bundlers write by default.
 	edit := strings.NewReplacer("120", "400", "é", "e", "ö", "o", "🌍", "xx")
-	rec := record()
-	h := newHost(rec.Recorder, gojatrace.Options{})
-	h.Run(h.Wrap(func(vm *goja.Runtime) {
-		_, _ = vm.RunScript("dist/app.js", edit.Replace(string(bundle)))
-	}))
-	h.Detach()
-	task := rec.longest(t, "")
-	got := []string{task.Stack.Culprit().String(), task.Callback.String(), task.ScheduledAt.String(), task.Sources["src/search.ts"]}
+	text := edit.Replace(string(bundle))
 	original, _ := os.ReadFile("src/search.ts")
-	if want := []string{"scanRows (src/search.ts:6)", "handleRequest (src/main.ts:3)", "src/main.ts:7", event.Digest(original)}; !slices.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
+	for name, c := range map[string]struct {
+		run     func(*goja.Runtime)
+		culprit string
+	}{
+		"script": {func(vm *goja.Runtime) { _, _ = vm.RunScript("dist/app.js", text) }, "scanRows (src/search.ts:6)"},
+		// require shifts the first line, which makes goja's profiler miss the line within a function.
+		"module": {func(vm *goja.Runtime) {
+			modules := require.NewRegistryWithLoader(func(path string) ([]byte, error) {
+				if path == filepath.Join("dist", "app.js") {
+					return []byte(text), nil
+				}
+				return require.DefaultSourceLoader(path)
+			})
+			_, _ = modules.Enable(vm).Require("./dist/app.js")
+		}, "scanRows (src/search.ts:"},
+	} {
+		rec := record()
+		h := newHost(rec.Recorder, gojatrace.Options{})
+		h.Run(h.Wrap(c.run))
+		h.Detach()
+		task := rec.longest(t, "")
+		if got := task.Stack.Culprit().String(); !strings.HasPrefix(got, c.culprit) {
+			t.Errorf("as a %s, the culprit is %s, want %s", name, got, c.culprit)
+		}
+		got := []string{task.Callback.String(), task.ScheduledAt.String(), task.Sources["src/search.ts"]}
+		if want := []string{"handleRequest (src/main.ts:3)", "src/main.ts:7", event.Digest(original)}; !slices.Equal(got, want) {
+			t.Errorf("as a %s, got %q, want %q", name, got, want)
+		}
 	}
 }
 

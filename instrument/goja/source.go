@@ -20,9 +20,11 @@ const ownPrefix = "looptrace:"
 // same text share one, so a bundle's map is parsed once for all tenants.
 type source struct {
 	sourceKey
-	lines  *file.File
-	maps   sourcemap.Maps
-	digest func() string
+	// wrapper is the length of what a loader put before the file. lines is without it.
+	wrapper int
+	lines   *file.File
+	maps    sourcemap.Maps
+	digest  func() string
 
 	mu       sync.Mutex
 	profiled map[profiledPlace]event.Place
@@ -50,8 +52,9 @@ func sourceOf(name, text string) *source {
 	if s := shared.sources[key].Value(); s != nil {
 		return s
 	}
-	s := &source{sourceKey: key, lines: file.NewFile(name, text, 1), maps: sourcemap.Maps{ByteColumns: true}}
-	s.digest = sync.OnceValue(func() string { return event.Digest([]byte(unwrapModule(text))) })
+	text, wrapper := unwrapModule(text)
+	s := &source{sourceKey: key, wrapper: wrapper, lines: file.NewFile(name, text, 1), maps: sourcemap.Maps{ByteColumns: true, Wrapped: wrapper > 0}}
+	s.digest = sync.OnceValue(func() string { return event.Digest([]byte(text)) })
 	if text != "" {
 		s.maps.Add(name, text)
 	}
@@ -70,11 +73,12 @@ func sourceOf(name, text string) *source {
 }
 
 // unwrapModule removes the function that goja_nodejs's require puts around a file.
-func unwrapModule(text string) string {
-	if inner, ok := strings.CutPrefix(text, "(function(exports,require,module,__filename,__dirname){"); ok {
-		return strings.TrimSuffix(inner, "\n})")
+func unwrapModule(text string) (inner string, wrapper int) {
+	const head = "(function(exports,require,module,__filename,__dirname){"
+	if inner, ok := strings.CutPrefix(text, head); ok {
+		return strings.TrimSuffix(inner, "\n})"), len(head)
 	}
-	return text
+	return text, 0
 }
 
 // generated returns a place in a script as it ran.
@@ -88,7 +92,7 @@ func generated(function, name string, line, column int) event.Place {
 
 // at returns the original place of a byte offset.
 func (s *source) at(function string, offset int) event.Place {
-	position := s.lines.Position(min(max(offset, 0), len(s.text)))
+	position := s.lines.Position(min(max(offset-s.wrapper, 0), len(s.lines.Source())))
 	return s.original(generated(function, s.name, position.Line, position.Column))
 }
 

@@ -20,6 +20,9 @@ type Maps struct {
 	// ByteColumns says that the places to be mapped count columns in bytes of
 	// UTF-8, as goja does, and not in UTF-16 units, as V8 and source maps do.
 	ByteColumns bool
+	// Wrapped says that a loader put text before each file's first line, so the
+	// engine's own look-ups on that line are wrong. See [Maps.Complete].
+	Wrapped bool
 
 	mu      sync.Mutex
 	files   map[string]func() *bundle
@@ -78,11 +81,16 @@ func (m *Maps) Complete(p event.Place) event.Place {
 	if b == nil {
 		return p
 	}
+	// goja looks a line up by its own idea of the column, and may miss.
+	missed := func(offset int) bool {
+		line, _ := b.position(offset)
+		return b.skewed(offset) || m.Wrapped && line == 1
+	}
 	var best origin
 	var bestOffset int
 	var several bool
 	for offset := range b.declarations(p.Function, 0, len(b.text)) {
-		if at, ok := b.origin(offset); ok && (at.line <= p.Line || b.skewed(offset)) {
+		if at, ok := b.origin(offset); ok && (at.line <= p.Line || missed(offset)) {
 			several = several || best.line > 0 && at.source != best.source
 			if at.line > best.line {
 				best, bestOffset = at, offset
@@ -92,7 +100,7 @@ func (m *Maps) Complete(p event.Place) event.Place {
 	if best.line == 0 || several && p.Function == "" {
 		return event.Place{Function: p.Function, File: p.File}
 	}
-	if b.skewed(bestOffset) { // goja looked the line up by a column in bytes, and missed.
+	if missed(bestOffset) {
 		p.Line = best.line
 	}
 	return event.Place{Function: b.nameAt(p.Function, bestOffset), File: m.file(b, best), Line: p.Line}
