@@ -17,6 +17,7 @@ const (
 	interpreter                  // runs a script's own code
 	dispatcher                   // the loop, which calls the tasks
 	draining                     // runs the job queue
+	checkpoint                   // calls the engine for each job of one drain
 	job                          // runs one job
 	queuing                      // queues a job
 	starting                     // a program loading itself
@@ -76,6 +77,7 @@ var goPatterns = []pattern{
 	{prefix: ourLoop + "scheduleFunc", holder: event.HolderTimer},
 	{prefix: ourLoop + "Post\x00", holder: event.HolderTask},
 	{prefix: ours + "loop/js.(*Host[...]).schedule", holder: event.HolderTimer},
+	{prefix: ours + "instrument/quickjs.(*Probe).Drain", role: checkpoint},
 	{prefix: ours + "loop.react", role: queuing, holder: event.HolderReaction},
 
 	{prefix: "github.com/dop251/", role: library},

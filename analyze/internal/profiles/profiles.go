@@ -120,8 +120,34 @@ func Analyze(inputs []Input, opts Options) (*report.Report, error) {
 		return nil, err
 	}
 	r.NotChecked = notChecked(judged)
-	slices.SortFunc(r.Findings, report.Compare)
+	r.Findings = mergeRepeats(r.Findings)
 	return r, nil
+}
+
+// mergeRepeats makes one finding of what several profiles show in one function,
+// and sorts the findings.
+func mergeRepeats(findings []report.Finding) []report.Finding {
+	type cause struct {
+		check report.Check
+		loop  string
+		place event.Place
+	}
+	slices.SortFunc(findings, report.Compare)
+	merged, index := []report.Finding{}, map[cause]int{}
+	for _, f := range findings {
+		c := cause{f.Check, f.Loop, f.Culprit}
+		if c.place.Function != "" {
+			c.place.Line, c.place.Column = 0, 0
+		}
+		if i, seen := index[c]; seen && f.Check != report.LeakedRoot { // All heaps make one comparison.
+			merged[i].Count += f.Count
+			merged[i].Total += f.Total
+		} else {
+			index[c], merged = len(merged), append(merged, f)
+		}
+	}
+	slices.SortFunc(merged, report.Compare)
+	return merged
 }
 
 func notChecked(judged bool) (list []report.NotChecked) {

@@ -86,6 +86,24 @@ func TestTimeSpreadOverALongProfileIsOnlyANote(t *testing.T) {
 	}
 }
 
+func TestProfilesOfOneStallMakeOneFinding(t *testing.T) {
+	p := recorded(t, "node26_p1_block")
+	if _, f := analyzed(t, report.LongTask, p, p); f.Count != 2 || f.Total != 2*f.Worst {
+		t.Errorf("got %d times, %v in all", f.Count, f.Total)
+	}
+}
+
+func TestTimeBetweenJobsIsInTheDrain(t *testing.T) {
+	s := &profile.Sample{Value: []int64{1e7}}
+	for _, name := range []string{ours + "instrument/quickjs.(*Probe).Drain", ourLoop + "turn"} {
+		s.Location = append(s.Location, &profile.Location{Line: []profile.Line{{Function: &profile.Function{Name: name}}}})
+	}
+	got := readGo(&profile.Profile{SampleType: []*profile.ValueType{{Type: "cpu"}}, Sample: []*profile.Sample{s}}).samples
+	if len(got) != 1 || !got[0].InDrain || got[0].nested {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestThreshold(t *testing.T) {
 	r, err := Analyze([]Input{{"p", recorded(t, "node26_p1_block")}}, Options{Threshold: time.Second})
 	if err != nil || len(r.Findings) != 0 {

@@ -165,7 +165,7 @@ func readGo(p *profile.Profile) (t timeProfile) {
 		if !onLoop && !hasLabels {
 			continue
 		}
-		x := sample{Sample: event.Sample{Time: d, InDrain: all&(draining|job) != 0 || phase == "drain"}, source: source}
+		x := sample{Sample: event.Sample{Time: d, InDrain: all&(draining|checkpoint|job) != 0 || phase == "drain"}, source: source}
 		if hasLabels {
 			x.loop, x.source = label(s, "loop"), cmp.Or(event.Source(label(s, "source")), source)
 		}
