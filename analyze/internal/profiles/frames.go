@@ -9,7 +9,7 @@ import (
 
 // role is what a frame says about the sample that holds it. A frame with no
 // role is the user's.
-type role uint8
+type role uint16
 
 const (
 	library     role = 1 << iota // not the user's code
