@@ -139,6 +139,14 @@ func (r *Recorder) NewLoop(opts LoopOptions) *Loop {
 	return l
 }
 
+// ID returns the id that the loop's events carry in [event.Loop], from any goroutine.
+func (l *Loop) ID() string {
+	if l == nil {
+		return ""
+	}
+	return l.info.ID
+}
+
 // AddSource notes a script's text, from any goroutine, so that a report quotes
 // the file only while it is unchanged. file is as in its places.
 func (l *Loop) AddSource(file string, text []byte) {
