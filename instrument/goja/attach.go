@@ -204,13 +204,13 @@ func (a *Attachment) Func(vm *goja.Runtime, name string, f func(goja.FunctionCal
 	return a.probe.Func(name, f)
 }
 
-// Interrupt interrupts the runtime if the turn that stalled is still running,
-// and reports whether it was. It is for [instrument.LoopOptions.OnStall]. goja
-// returns an *InterruptedError with the reason, and the loop goes on.
+// Interrupt interrupts the runtime if the turn that stalled is its own and is
+// still running, and reports whether it was. It is for [instrument.LoopOptions.OnStall].
+// goja returns an *InterruptedError with the reason, and the loop goes on.
 func (a *Attachment) Interrupt(stall event.Event, reason any) bool {
 	a.running.Lock()
 	defer a.running.Unlock()
-	if a.running.task != stall.Task || a.running.task == 0 {
+	if a.running.task == 0 || a.running.task != stall.Task || stall.Loop == nil || stall.Loop.ID != a.loop.ID() {
 		return false
 	}
 	a.running.interrupted = true

@@ -215,6 +215,23 @@ func TestOnStallInterrupts(t *testing.T) {
 	}
 }
 
+// A handler for the whole recorder gets every tenant's stalls, and task numbers repeat across loops.
+func TestInterruptIgnoresAnotherLoopsStall(t *testing.T) {
+	stalls, hit := make(chan event.Event, 100), false
+	rec := record(instrument.WithOnStall(func(stall event.Event) { stalls <- stall }))
+	var stall event.Event
+	vm := goja.New()
+	guilty := gojatrace.Attach(vm, rec.Recorder, named("tenant"))
+	guilty.Wrap(func(*goja.Runtime) { stall = <-stalls })(vm)
+
+	vm = goja.New()
+	innocent := gojatrace.Attach(vm, rec.Recorder, named("tenant"))
+	innocent.Wrap(func(*goja.Runtime) { hit = innocent.Interrupt(stall, "too slow") })(vm)
+	if tasks := rec.of(t, event.Task); hit || tasks[0].Task != tasks[1].Task {
+		t.Errorf("tasks %d and %d; the second was interrupted: %v", tasks[0].Task, tasks[1].Task, hit)
+	}
+}
+
 func TestTrackersThatWereNotPassedInStay(t *testing.T) {
 	rec, vm, own := record(), goja.New(), new(contexts)
 	var rejected int

@@ -54,3 +54,12 @@ func TestEntryMeterCountsEntries(t *testing.T) {
 		t.Errorf("1000 calls count as %d", entries)
 	}
 }
+
+func TestLongTurnWaitsForAWindowThatIsClosing(t *testing.T) {
+	var b borrower
+	b.mu.Lock()
+	start := time.Now()
+	if b.leave(new(sampler), true, 300*time.Millisecond); time.Since(start) < 30*time.Millisecond {
+		t.Errorf("it gave up its samples after %v", time.Since(start))
+	}
+}

@@ -114,7 +114,7 @@ func (c *places) scriptOf(file reflect.Value) script {
 	}
 	c.byFile[file.Pointer()] = s
 	c.add(s)
-	if c.digests && s.name != "" && !strings.HasPrefix(s.name, ownPrefix) && s.name != "<eval>" {
+	if c.digests && s.name != "" && !strings.HasPrefix(s.name, event.LibraryPrefix) && s.name != "<eval>" {
 		c.loop.AddDigest(s.name, s.digest())
 	}
 	return s

@@ -57,7 +57,7 @@ type Probe struct {
 
 // entryPrefix starts the name of the script through which a host enters one
 // runtime. Its frame ties a sample of goja's profiler to that runtime.
-const entryPrefix = ownPrefix + "loop-"
+const entryPrefix = event.LibraryPrefix + "loop-"
 
 var probeCount atomic.Int64
 

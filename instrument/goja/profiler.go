@@ -174,10 +174,15 @@ func (b *borrower) join(s *sampler, turn instrument.Turn, age time.Duration) {
 
 // leave takes out a turn that is ending. The last to leave closes the window, so
 // that its next turn does not begin in it, and so does one that needs its
-// samples. It never blocks, or one turn would be blamed for another's.
-func (b *borrower) leave(s *sampler, needy bool) {
+// samples. Another turn may be closing it just then, with this one's samples in
+// it, so it waits for that, but only for a small part of its own age.
+func (b *borrower) leave(s *sampler, needy bool, age time.Duration) {
+	patience := tickEvery / 2
+	if needy {
+		patience = min(max(patience, age/10), 10*tickEvery)
+	}
 	for start := time.Now(); !b.mu.TryLock(); runtime.Gosched() {
-		if time.Since(start) > tickEvery/2 {
+		if time.Since(start) > patience {
 			return
 		}
 	}

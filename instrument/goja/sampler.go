@@ -165,10 +165,10 @@ func (s *sampler) finish() {
 		start := time.Now()
 		s.mu.Lock()
 		s.done, _ = s.loop.Running()
-		member, needy := s.member, s.account.owed > s.account.paid
+		member, needy, age := s.member, s.account.owed > s.account.paid, s.loop.Age(s.done)
 		s.mu.Unlock()
 		if member {
-			profiler.leave(s, needy)
+			profiler.leave(s, needy, age)
 		}
 		s.mu.Lock()
 		s.deliver(true)

@@ -13,9 +13,6 @@ import (
 	"github.com/looptrace/looptrace/internal/sourcemap"
 )
 
-// ownPrefix starts the names of looptrace's own scripts.
-const ownPrefix = "looptrace:"
-
 // source is the text of a script, with its source map. Runtimes that run the
 // same text share one, so a bundle's map is parsed once for all tenants.
 type source struct {
@@ -84,7 +81,7 @@ func unwrapModule(text string) (inner string, wrapper int) {
 // generated returns a place in a script as it ran.
 func generated(function, name string, line, column int) event.Place {
 	p := event.Place{Function: function, File: cmp.Or(name, "<eval>"), Line: line, Column: column}
-	if strings.HasPrefix(name, ownPrefix) {
+	if strings.HasPrefix(name, event.LibraryPrefix) {
 		p.Runtime = event.Builtin
 	}
 	return p
