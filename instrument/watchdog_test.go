@@ -41,7 +41,7 @@ func TestTurnThatWaitsForTheCPUIsExcused(t *testing.T) {
 	for range 6 {
 		hogs.Go(func() {
 			for !stop.Load() {
-				time.Now()
+				_ = time.Now()
 			}
 		})
 	}
