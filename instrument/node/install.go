@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 )
 
-//go:embed preload/*.cjs
+//go:embed preload/*.cjs preload/package.json
 var preloadFiles embed.FS
 
 const installPrefix = "looptrace-preload-"
@@ -19,7 +19,8 @@ const installPrefix = "looptrace-preload-"
 // install writes the preload to a folder named after its contents, and returns
 // its entry file. The folder stays: a process that outlives the recording
 // passes NODE_OPTIONS on, and Node does not start if a preload is missing.
-func install() (string, error) {
+// Until release is called, it is marked as in use.
+func install() (entry string, release func(), err error) {
 	names, _ := fs.Glob(preloadFiles, "preload/*")
 	texts, sum := map[string][]byte{}, sha256.New()
 	for _, name := range names {
@@ -27,27 +28,37 @@ func install() (string, error) {
 		texts[filepath.Base(name)] = text
 		sum.Write(text)
 	}
+	dir, err := ownFolder(fmt.Sprintf("%s%d-%x", installPrefix, os.Getuid(), sum.Sum(nil)[:6]))
+	if err != nil {
+		return "", nil, err
+	}
+	// A child that drops its privileges must still be able to read it.
+	if err := os.Chmod(dir, 0o755); err != nil {
+		return "", nil, err
+	}
+	for name, text := range texts {
+		if err := place(filepath.Join(dir, name), text); err != nil {
+			return "", nil, err
+		}
+	}
+	return filepath.Join(dir, "preload.cjs"), markInUse(dir), nil
+}
+
+// ownFolder returns a temporary folder that only this user can write to. Anyone
+// can take its usual name first, and then it gets a random one.
+func ownFolder(name string) (string, error) {
 	temp, err := filepath.Abs(os.TempDir())
 	if err != nil {
 		return "", err
 	}
-	dir := filepath.Join(temp, fmt.Sprintf("%s%d-%x", installPrefix, os.Getuid(), sum.Sum(nil)[:6]))
+	dir := filepath.Join(temp, name)
 	if err := os.Mkdir(dir, 0o755); err != nil && !os.IsExist(err) {
 		return "", err
 	}
-	if info, err := os.Lstat(dir); err != nil || !info.IsDir() || !onlyOurs(info) {
-		return "", fmt.Errorf("%s is not a folder that only you can write to: remove it, or set TMPDIR", dir)
+	if info, err := os.Lstat(dir); err == nil && info.IsDir() && onlyOurs(info) {
+		return dir, nil
 	}
-	// A child that drops its privileges must still be able to read it.
-	if err := os.Chmod(dir, 0o755); err != nil {
-		return "", err
-	}
-	for name, text := range texts {
-		if err := place(filepath.Join(dir, name), text); err != nil {
-			return "", err
-		}
-	}
-	return filepath.Join(dir, "preload.cjs"), nil
+	return os.MkdirTemp(temp, name+"-")
 }
 
 // place writes a file so that another recording never sees half of it.

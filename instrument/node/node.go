@@ -73,10 +73,11 @@ func Record(opts Options) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	preload, err := install()
+	preload, release, err := install()
 	if err != nil {
 		return Result{}, fmt.Errorf("cannot write the preload for Node: %w", err)
 	}
+	defer release()
 	listener, address, cleanup, err := listen()
 	if err != nil {
 		return Result{}, fmt.Errorf("cannot listen for Node: %w", err)

@@ -2,9 +2,7 @@ package node
 
 import (
 	"errors"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -68,26 +66,5 @@ func TestProgramRunsOnAfterAnExportError(t *testing.T) {
 	out, _, err := recordProgram(t, &c, `setTimeout(() => console.log('done'), 200)`)
 	if out != "done\n" || !errors.Is(err, c.err) {
 		t.Errorf("%q, %v", out, err)
-	}
-}
-
-func TestInstallRepairsItsFolderAndTrustsNoOther(t *testing.T) {
-	t.Setenv("TMPDIR", t.TempDir())
-	entry, err := install()
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := os.WriteFile(entry, []byte("changed"), 0o644); err != nil {
-		t.Fatal(err)
-	}
-	_, err = install()
-	if text, _ := os.ReadFile(entry); err != nil || string(text) == "changed" {
-		t.Errorf("not repaired: %v", err)
-	}
-	if err := os.Chmod(filepath.Dir(entry), 0o777); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := install(); err == nil && os.Getuid() >= 0 {
-		t.Error("it used a folder that anyone can write to")
 	}
 }

@@ -18,6 +18,8 @@ func listen() (_ net.Listener, _ address, cleanup func(), _ error) {
 // onlyOurs holds because each user has a temporary folder of their own.
 func onlyOurs(fs.FileInfo) bool { return true }
 
+func markInUse(string) (release func()) { return func() {} }
+
 // deliver leaves Ctrl-C to the console, which sends it to every process.
 func deliver(p *os.Process, signal os.Signal) error {
 	if signal == os.Interrupt {
