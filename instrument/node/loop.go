@@ -245,8 +245,9 @@ func (l *loop) emitSamples(t *turn, x *extra) {
 		return
 	}
 	turn := l.describe(event.Samples, t, x)
+	// A turn ends at its last sign of life, which can be just before its last stall was written.
 	l.stitcher.Add(&event.Event{
-		Kind: event.Samples, Task: turn.Task, Start: l.unixNano(p.freshFrom), End: turn.End,
+		Kind: event.Samples, Task: turn.Task, Start: min(l.unixNano(p.freshFrom), turn.End), End: turn.End,
 		Source: turn.Source, Callback: turn.Callback, ScheduledAt: turn.ScheduledAt, Samples: p.fresh,
 	})
 	p.fresh, p.freshFrom = nil, t.last

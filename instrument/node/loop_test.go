@@ -117,6 +117,19 @@ func TestNativeCallIsNotBlamedOnTheNextFunction(t *testing.T) {
 	}
 }
 
+func TestTurnThatEndsJustBeforeItsStall(t *testing.T) {
+	f := newFeed(t)
+	f.sample(sample{At: 1050}, "handler")
+	f.takeTurn(&turn{state: running, number: 1, source: event.SourceIO, start: 1000, last: 1120, now: 1120.4})
+	f.sample(sample{At: 1120.6}, "handler")
+	f.turn(turn{start: 1000, last: 1120})
+	f.stop(event.ReasonDone)
+	samples := f.of(event.Samples)
+	if len(samples) != 2 || samples[1].End < samples[1].Start {
+		t.Errorf("got %+v", samples)
+	}
+}
+
 func TestProcessDiesInADrain(t *testing.T) {
 	f := newFeed(t)
 	for now := millis(1050); now <= 1500; now += 50 {
