@@ -120,7 +120,8 @@ var resourceNames = map[string]string{
 	"HTTPINCOMINGMESSAGE": "HTTP request", "HTTPCLIENTREQUEST": "HTTP response",
 	"TCP": "TCP socket", "TLSWrap": "TLS socket", "UDP": "UDP socket", "Pipe": "pipe", "TTY": "terminal",
 	"TCPConnectWrap": "TCP connect", "WriteWrap": "stream write", "ShutdownWrap": "stream shutdown",
-	"FSReqCallback": "file system", "FSReqPromise": "file system", "FileHandleCloseReq": "file system",
+	"FSReqCallback": "file system", "FSReqPromise": "file system", "FileHandleCloseReq": "file system", "ReadFileJob": "file system",
+	"Http2Session": "HTTP/2 session", "Http2Stream": "HTTP/2 stream",
 	"GetAddrInfoReqWrap": "DNS lookup", "Process": "child process", "Signal": "signal", "MessagePort": "message",
 }
 

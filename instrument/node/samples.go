@@ -48,7 +48,9 @@ func (p *profile) add(s *sample, places *places, still func(from, to millis) mil
 		p.detail = requestLine(s.Detail)
 	}
 	// The hooks' frames are there only because of the recording.
-	frames := slices.DeleteFunc(s.Stack, func(f frame) bool { return f.File == "node:internal/async_hooks" })
+	frames := slices.DeleteFunc(s.Stack, func(f frame) bool {
+		return f.File == "node:internal/async_hooks" || f.File == "node:internal/promise_hooks"
+	})
 	waited := s.CPUWait - p.cpuWait
 	// Native code answers no interrupt. The next function to be called does, as it is entered.
 	if len(frames) > 0 && s.Late-waited >= lateAnswer && frames[0].atEntry() {

@@ -5,7 +5,7 @@ const { PerformanceObserver, performance } = require('node:perf_hooks');
 const { types } = require('node:util');
 const { promiseHooks } = require('node:v8');
 const { BroadcastChannel, Worker, threadId } = require('node:worker_threads');
-const { KEY, Turn, Source, Word, Shared, State, clock, askStamp, ringBell } = require('./wire.cjs');
+const { KEY, MANY_JOBS, Turn, Source, Word, Shared, State, clock, askStamp, ringBell } = require('./wire.cjs');
 const turns = require('./turns.cjs');
 const { stack, siteNamed, stampedSite, pending, liveTimers, watchTimers } = require('./places.cjs');
 
@@ -128,8 +128,8 @@ function census(now) {
   censusAt = now + Math.max(CENSUS_EVERY_MS, 500 * (clock() - now));
 }
 
-/** @param {number} now */
-function sample(now) {
+/** Reports whether the stack holds the program's code. @param {number} now @param {number} late how long the interrupt took to land */
+function sample(now, late) {
   const frames = stack(SAMPLE_FRAMES), age = now - turn[Turn.START];
   const waiting = age >= STALL_MS && now >= waitingAt
     ? listTimers(timer => dueAt(timer) < now && !(timer._repeat && dueAt(timer) === turn[Turn.DUE])) : undefined;
@@ -137,7 +137,6 @@ function sample(now) {
   const request = parser?.socket?.parser?.incoming;
   const detail = request?.method ? `${request.method} ${String(request.originalUrl ?? request.url).slice(0, 200)}` : undefined;
   const cpuWait = turn[Turn.CPU_WAIT] += turns.takeCPUWait(now);
-  const late = (askStamp(now) - words[Word.ASKED]) | 0;
   send({ sample: { at: now, late, cpuWait, jobs: turn[Turn.JOBS], inDrain: !inCallback, stack: frames, waiting, detail } });
   const end = clock(), waited = turns.takeCPUWait(end);
   turn[Turn.CPU_WAIT] += waited;
@@ -145,16 +144,41 @@ function sample(now) {
   return frames.some(frame => frame.file && !frame.file.startsWith('node:'));
 }
 
+/** Is set from a miss until the sample that makes up for it has been taken. @type {Function | undefined} */
+let endAmbush;
+let springing = false;
+
+/**
+ * Optimized code may take no interrupt between two awaits, so that all land in a hook with nothing
+ * beneath it. But each await or then makes a promise, with its function on the stack.
+ */
+function ambush() {
+  const number = turn[Turn.NUMBER];
+  endAmbush ??= promiseHooks.onInit(() => {
+    springing = true;
+    try {
+      endAmbush?.();
+      endAmbush = undefined;
+      const over = turn[Turn.NUMBER] !== number || words[Word.ENDED] || turns.isWriting();
+      if (over || sample(clock(), 0)) words[Word.MISSED] = 0;
+    } catch {
+      // The stack is nearly full, and what a hook throws would end the process.
+    }
+    springing = false;
+  });
+}
+
 /** The watchdog interrupts the thread to run this, wherever it is. */
 function probe() {
   let hit = false;
   try {
-    if (turns.isWriting() || words[Word.ENDED]) return;
+    if (springing || turns.isWriting() || words[Word.ENDED]) return;
     const now = clock();
     if (turn[Turn.NUMBER] !== 0 && turns.slept() === 0) {
-      hit = sample(now);
+      hit = sample(now, (askStamp(now) - words[Word.ASKED]) | 0);
+      if (!hit && turn[Turn.JOBS] > MANY_JOBS) ambush();
     } else if (stack(8).length === 0) {
-      sendUnheard();
+      sendHeld();
       turns.close();
       parser = undefined;
       words[DEPTH] = 0;
@@ -173,21 +197,16 @@ function probe() {
 const rejected = new WeakMap();
 let rejections = 0;
 /**
- * A rejection that nobody listens for. Reading its stack now would cost Node the
- * source line of its fatal message, so it is sent at the next chance.
- * @type {{ reason: unknown, promise: number } | undefined}
+ * An error that the program has yet to see. The first reading of a stack fixes its text, so it is
+ * sent once the listeners have run, which may change the message, or Node has printed its source line.
+ * @type {{ kind: 'uncaught' | 'rejection', error: unknown, promise?: number } | undefined}
  */
-let unheard;
+let held;
 
-function sendUnheard() {
-  const held = unheard;
-  unheard = undefined;
-  if (held) sendError('rejection', held.reason, held.promise);
-  return held !== undefined;
-}
-
-/** @param {'uncaught' | 'rejection'} kind @param {unknown} error @param {number} [promise] */
-function sendError(kind, error, promise) {
+function sendHeld() {
+  if (!held) return;
+  const { kind, error, promise } = held;
+  held = undefined;
   let [type, message, trace] = ['', '', ''];
   try {
     if (types.isNativeError(error)) [type, message, trace] = [error.name, error.message, error.stack ?? ''].map(text => String(text).slice(0, MAX_TEXT));
@@ -244,17 +263,20 @@ function observe(processWords, firstId, watchdog) {
 
   /** @param {string | symbol} name @param {unknown} first @param {unknown} second */
   function see(name, first, second) {
-    const justRejected = sendUnheard();
+    // A rejection that nobody listens for comes again as an exception.
+    const again = name === 'uncaughtException' || name === 'uncaughtExceptionMonitor' && second === 'unhandledRejection';
+    if (!again && name !== 'newListener' && name !== 'removeListener') sendHeld();
     if (name === 'unhandledRejection') {
       rejected.set(Object(second), ++rejections);
-      unheard = { reason: first, promise: rejections };
-      if (process.listenerCount(name) > 0) sendUnheard();
+      held = { kind: 'rejection', error: first, promise: rejections };
     } else if (name === 'rejectionHandled') {
       mark();
       send({ error: { kind: 'handled_late', at: clock(), promise: rejected.get(Object(first)) } });
     } else if (name === 'uncaughtExceptionMonitor') {
-      if (!justRejected || second !== 'unhandledRejection') sendError('uncaught', first);
-      failed = !process.listenerCount('uncaughtException') && !process.hasUncaughtExceptionCaptureCallback();
+      held ??= { kind: 'uncaught', error: first };
+      const captured = process.hasUncaughtExceptionCaptureCallback(); // Then no event follows.
+      failed = !process.listenerCount('uncaughtException') && !captured;
+      if (captured) sendHeld();
     } else if (name === 'SIGINT' || name === 'SIGTERM') {
       send({ signal: name });
       ringBell(shared);
@@ -277,13 +299,18 @@ function observe(processWords, firstId, watchdog) {
     value: function emit(name, first, second) {
       if (name === 'worker' && watchdog && first === watchdog) return false;
       if (on && this === process) see(name, first, second);
-      if (!on || words[DEPTH] > 0 || name !== 'unhandledRejection' && name !== 'beforeExit') return Reflect.apply(emitter.emit, this, arguments);
       // No hook runs around these listeners.
-      mark();
-      words[DEPTH] = 1;
+      const unhooked = on && words[DEPTH] === 0 && (name === 'unhandledRejection' || name === 'beforeExit');
+      if (unhooked) {
+        mark();
+        words[DEPTH] = 1;
+      }
       const heard = Reflect.apply(emitter.emit, this, arguments);
-      words[DEPTH] = 0;
-      mark();
+      if (unhooked) {
+        words[DEPTH] = 0;
+        mark();
+      }
+      if (on && (name === 'uncaughtException' || heard && name === 'unhandledRejection')) sendHeld();
       return heard;
     },
   });

@@ -4,7 +4,7 @@
 const { readFileSync } = require('node:fs');
 const { connect } = require('node:net');
 const { BroadcastChannel, receiveMessageOnPort, workerData } = require('node:worker_threads');
-const { SLOTS, RING, KEY, Turn, Type, Word, Shared, State, clock, askStamp, views, encode } = require('./wire.cjs');
+const { SLOTS, RING, KEY, MANY_JOBS, Turn, Type, Word, Shared, State, clock, askStamp, views, encode } = require('./wire.cjs');
 
 /** For ALERT_MS after a turn was sampled, rounds come every SAMPLE_MS, so that each turn of a burst is too. */
 const ROUND_MS = 20, SAMPLE_MS = 5, ALERT_MS = 100, RETRY_MS = 1, MAX_RETRIES = 3, ASLEEP_MS = 250;
@@ -87,7 +87,7 @@ function watch(loop, now) {
   if (age < SAMPLE_MS) return round;
   loop.alertAt = now;
   // Among tiny jobs, most interrupts land in Node's code or ours.
-  const retry = words[Word.MISSED] % (MAX_RETRIES + 1) !== 0 && turn[Turn.JOBS] > 100;
+  const retry = words[Word.MISSED] % (MAX_RETRIES + 1) !== 0 && turn[Turn.JOBS] > MANY_JOBS;
   if (retry || sinceAsked >= Math.min(Math.max(SAMPLE_MS, age / 40), 100)) ask(loop, now);
   return retry ? RETRY_MS : age < 400 ? SAMPLE_MS : 2 * SAMPLE_MS;
 }

@@ -17,6 +17,8 @@ const Shared = /** @type {const} */ ({ STATE: 0, ASLEEP: 1, BELL: 2, INSPECTOR: 
 const State = /** @type {const} */ ({ STARTING: 0, ON: 1, OFF: 2 });
 /** Names the probe on `process`, the data that workers inherit, and the channel to the watchdog. */
 const KEY = 'looptrace.node';
+/** In a turn with more jobs than this, a sample that misses the program's code is taken again. */
+const MANY_JOBS = 100;
 
 // Taken now, because tests replace them with fake clocks.
 const { hrtime } = process, { stringify } = JSON;
@@ -56,4 +58,4 @@ function ringBell(shared) {
   Atomics.notify(shared, Shared.BELL);
 }
 
-module.exports = { SLOTS, RECORD, RING, KEY, Turn, Type, Source, Word, Shared, State, clock, askStamp, views, encode, ringBell };
+module.exports = { SLOTS, RECORD, RING, KEY, MANY_JOBS, Turn, Type, Source, Word, Shared, State, clock, askStamp, views, encode, ringBell };

@@ -66,6 +66,15 @@ func TestPrograms(t *testing.T) {
 	})
 }
 
+func TestOptimizedAwaitLoopIsNamedEveryTime(t *testing.T) {
+	onEachNode(t, func(t *testing.T) {
+		r := record(t, "app", "--", "node", "awaits.cjs")
+		r.longTask = "20ms" // It spins by the wall clock.
+		r.ends(0)
+		r.finds("microtask-starvation poll")
+	})
+}
+
 func TestStartUpIsNoFinding(t *testing.T) {
 	onEachNode(t, func(t *testing.T) {
 		r := record(t, "app", "--", "node", "modules.mjs")
