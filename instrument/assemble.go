@@ -49,6 +49,8 @@ type turnState struct {
 	climate   climate
 	// block is of the last turn that the watchdog looked at, up to this one.
 	block block
+	// blocksUntil is blockMemory after the last turn that was seen blocked.
+	blocksUntil int64
 }
 
 // call is one of a turn's callbacks, with its checkpoint.

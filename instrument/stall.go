@@ -117,13 +117,15 @@ func (a *assembler) excuse(e *event.Event, now int64) {
 	var seen block
 	if t.block.turn == t.began {
 		seen = t.block
-	} else if t.block.times > 0 && length < 3*watchEvery && t.began-t.block.turn < blockMemory {
-		seen.missed = true // It ended before the watchdog came, on a loop whose turns do block.
+	}
+	if length < 3*watchEvery && t.began < t.blocksUntil {
+		seen.missed = true // It was too short for a good look, on a loop whose turns do block.
 	}
 	// In a crowd, any lock may be held for a moment by someone who lost the CPU.
 	blocked := seen.times >= 2 || seen.times == 1 && !crowded
 	if blocked {
 		e.GoStack, e.GoState = seen.stack, seen.state
+		t.blocksUntil = now + blockMemory
 	}
 	e.Excused.Paused = min(c.paused, e.Own())
 	own := e.Own()

@@ -77,16 +77,17 @@ func TestDrainWhoseJobsEachBlockBrieflyIsGuilty(t *testing.T) {
 func TestTurnsThatBlockBetweenTwoLooksAreGuilty(t *testing.T) {
 	var excused int
 	for _, task := range record(t, func(l *instrument.Loop) {
-		for range 60 {
+		l.Run(&instrument.Task{}, func() { time.Sleep(200 * ms) })
+		for range 30 {
 			l.Run(&instrument.Task{}, func() { time.Sleep(12 * ms) })
 			time.Sleep(ms / 2)
 		}
-	}).of(event.Task)[30:] {
+	}).of(event.Task)[1:] {
 		if task.Excused.CPUWait > 5*ms {
 			excused++
 		}
 	}
-	if excused > 10 {
+	if excused > 3 { // On a busy machine a few may really wait.
 		t.Errorf("%d of 30 turns that slept are said to have waited for a CPU", excused)
 	}
 }
