@@ -184,7 +184,7 @@ type watcher struct {
 
 func (w *watcher) Export(e *event.Event) error {
 	w.totals.Add(e.Total)
-	if e.Kind == event.Task {
+	if e.Kind == event.Task && e.Source != event.SourceStartup {
 		w.longest = max(w.longest, e.Duration())
 	}
 	if e.Kind != event.Stall || e.Own() < stuckAfter || e.Source == event.SourceStartup && e.Own() < 10*stuckAfter {
