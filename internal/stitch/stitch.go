@@ -63,8 +63,8 @@ type segment struct {
 	// waiters counts the tasks kept for their wait alone.
 	waiters   int
 	worstWait time.Duration
-	// disorder counts, by callback, the timers kept for being out of order.
-	disorder map[event.Place]int
+	// repeats counts, by place, the faults that may repeat without end.
+	repeats map[event.Place]int
 }
 
 // turn is the turn whose Task has not come yet.
@@ -202,6 +202,8 @@ func (s *Stitcher) identify(e *event.Event) {
 func (s *Stitcher) route(e *event.Event) {
 	t := &s.turn
 	switch {
+	case e.Kind == event.Reentrant && !e.Faulty:
+		s.folder.Fold(e)
 	case e.Slow || e.Faulty || t.kept || t.Keep || s.loop.KeptOver == 0 && !t.Unsampled:
 		s.held.release(s.send)
 		t.kept = t.open

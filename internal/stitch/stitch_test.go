@@ -201,3 +201,16 @@ func TestVeryLongTurnForgetsNoneOfItsSampledTime(t *testing.T) {
 		t.Errorf("%v is blamed for %v", e.Stack.Culprit(), e.StackTime)
 	}
 }
+
+func TestEndlessReentrantDrainsFoldIntoExactTotals(t *testing.T) {
+	h := newHost(event.Loop{KeptOver: 50 * ms}, stitch.Options{})
+	for range 10000 {
+		h.Add(&event.Event{Kind: event.Reentrant, Task: 1, Start: int64(h.now), End: int64(h.now), Stack: event.Stack{at("wait")}})
+	}
+	h.run(event.Event{}, time.Second)
+	h.Close()
+	kept := int64(len(h.emitted) - 2)
+	if segment := h.emitted[kept+1]; kept < 1 || kept > 100 || kept+segment.Folded.Reentrants != 10000 {
+		t.Errorf("kept %d, and folded %+v", kept, segment.Folded)
+	}
+}

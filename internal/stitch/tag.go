@@ -13,9 +13,9 @@ const (
 	// maxWaiters is how many tasks of a segment are kept only because they
 	// waited. In an overload every task waits, and keeping all would add to it.
 	maxWaiters = 100
-	// maxDisorder is how many of one callback's timers a segment keeps for
-	// being out of order. On some hosts most timers are.
-	maxDisorder = 10
+	// maxRepeats is how many timers out of order, or reentrant drains, a folding
+	// segment keeps of one place. On some hosts most timers are out of order.
+	maxRepeats = 10
 	// earlySlack is how early a healthy timer may seem to fire.
 	earlySlack = 2 * time.Millisecond
 	// overrunStreak is how many overruns in a row make an interval worth keeping.
@@ -30,14 +30,16 @@ func (s *Stitcher) tag(e *event.Event) {
 	switch e.Kind {
 	case event.Task:
 		e.Slow = e.Duration() >= s.slow || e.Overruns >= overrunStreak || s.notableWait(e)
-		e.Faulty = e.Queued > 0 || e.Cut || (e.OvertakenByTask != 0 || e.Wait < -earlySlack) && s.notableDisorder(e)
+		e.Faulty = e.Queued > 0 || e.Cut || (e.OvertakenByTask != 0 || e.Wait < -earlySlack) && s.fewSoFar(e.Callback)
 	case event.Drain, event.Samples:
 		e.Slow = e.Duration() >= s.slow
 	case event.Stall:
 		e.Slow = true
 	case event.RejectionCheck:
 		e.Faulty = e.Candidates > 0 && (e.Depth > 0 || e.Queued > 0)
-	case event.Reentrant, event.Root:
+	case event.Reentrant:
+		e.Faulty = s.fewSoFar(e.Stack.Culprit())
+	case event.Root:
 		e.Faulty = true
 	case event.Stop:
 		s.addSources(e)
@@ -64,16 +66,18 @@ func (s *Stitcher) notableWait(e *event.Event) bool {
 	return true
 }
 
-func (s *Stitcher) notableDisorder(e *event.Event) bool {
+// fewSoFar counts a fault that may repeat without end, and reports whether it
+// is worth keeping.
+func (s *Stitcher) fewSoFar(at event.Place) bool {
 	g := &s.segment
 	if s.loop.KeptOver == 0 {
 		return true
 	}
-	if g.disorder == nil {
-		g.disorder = map[event.Place]int{}
+	if g.repeats == nil {
+		g.repeats = map[event.Place]int{}
 	}
-	g.disorder[e.Callback]++
-	return g.disorder[e.Callback] <= maxDisorder
+	g.repeats[at]++
+	return g.repeats[at] <= maxRepeats
 }
 
 // addSources notes the digests of the files that a report may quote. Slow and
