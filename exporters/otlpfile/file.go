@@ -30,6 +30,7 @@ type compressor interface {
 // before compression; a limit of 0 means [DefaultLimit].
 func Create(path string, limit int64) (*Exporter, error) {
 	if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
+		_ = os.Remove(path + ".old") // A rename over a file makes ext4 write out the whole trace first.
 		if err := os.Rename(path, path+".old"); err != nil {
 			return nil, err
 		}

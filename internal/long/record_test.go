@@ -4,7 +4,7 @@
 package long_test
 
 import (
-	"bytes"
+	"bufio"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
@@ -13,7 +13,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"strconv"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -64,16 +63,20 @@ func TestKillAtRandomMoments(t *testing.T) {
 	var worst time.Duration
 	for i := range 200 {
 		name := []string{"trace.json", "trace.json.zst", "trace.json.gz"}[i%3]
-		var out bytes.Buffer
 		cmd := exec.Command(testenv.Binary(t), "record", "app.js", "-o", name)
-		cmd.Dir, cmd.Stdout = dir, &out
-		if err := cmd.Start(); err != nil {
-			t.Fatal(err)
+		cmd.Dir = dir
+		out, err := cmd.StdoutPipe()
+		if err != nil || cmd.Start() != nil {
+			t.Fatal("cannot start looptrace")
 		}
-		time.Sleep(250*time.Millisecond + time.Duration(random.Int64N(int64(400*time.Millisecond))))
-		_, _ = cmd.Process.Kill(), cmd.Wait()
-		beats := strings.Fields(out.String())
-		lastBeat, err := strconv.ParseInt(beats[len(beats)-1], 10, 64)
+		var beat string
+		for lines := bufio.NewScanner(out); lines.Scan(); beat = lines.Text() {
+			if beat == "" { // The script has begun.
+				time.AfterFunc(100*time.Millisecond+time.Duration(random.Int64N(int64(400*time.Millisecond))), func() { _ = cmd.Process.Kill() })
+			}
+		}
+		_ = cmd.Wait()
+		lastBeat, err := strconv.ParseInt(beat, 10, 64)
 		s := testenv.Analyze(t, dir, name).Summary
 		lost := time.UnixMilli(lastBeat).Sub(time.Unix(0, s.Start).Add(s.Duration))
 		if worst = max(worst, lost); err != nil || lost > 250*time.Millisecond || s.Complete {
