@@ -78,6 +78,9 @@ func (x *Exporter) Export(e *event.Event) error {
 		x.beginLine(e.Loop)
 	}
 	x.span(e)
+	if e.Kind == event.Segment { // It may be the loop's last span.
+		delete(x.heads, e.Loop)
+	}
 	if len(x.out.Buf) >= lineBytes {
 		x.write()
 	}

@@ -5,11 +5,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"reflect"
+	"runtime"
 	"testing"
 	"unicode/utf8"
+	"weak"
 
 	"github.com/looptrace/looptrace/analyze/read"
 	"github.com/looptrace/looptrace/exporters/otlpfile"
@@ -93,4 +96,16 @@ func TestLimitEndsWithAWholeLineAndKeepsTheOldFile(t *testing.T) {
 	if old, _ := os.ReadFile(path + ".old"); string(old) != "earlier" {
 		t.Errorf("the earlier recording became %q", old)
 	}
+}
+
+func TestLoopThatHasEndedIsLetGo(t *testing.T) {
+	x, loop := otlpfile.New(io.Discard), &event.Loop{ID: "tenant"}
+	ended := weak.Make(loop)
+	if err := errors.Join(x.Export(&event.Event{Kind: event.Segment, Loop: loop}), x.Flush()); err != nil {
+		t.Fatal(err)
+	}
+	if runtime.GC(); ended.Value() != nil {
+		t.Error("the exporter still holds the loop")
+	}
+	runtime.KeepAlive(x)
 }
