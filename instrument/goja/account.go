@@ -87,8 +87,12 @@ func (a *account) read(r reading, ticks int64) {
 		a.paidUpTo = ticks
 	} else {
 		shareCalls(calls, r.samples)
-		if a.why = r.why; a.why == "" && r.length >= 2*tickEvery {
+		switch {
+		case r.why == "" && a.why == whyShared: // A window that is merely empty does not undo what was seen.
+		case r.why == "" && r.length >= 2*tickEvery:
 			a.why = whyBlind
+		default:
+			a.why = r.why
 		}
 	}
 	a.claims[byProfiler], a.claims[byCensus] = r.samples, r.inGo
